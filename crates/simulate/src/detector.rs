@@ -4,7 +4,7 @@
 use std::f64::consts::TAU;
 
 use ndarray::{Array2, ArrayView2};
-use rand::{Rng, rngs::SmallRng};
+use rand::{RngExt, rngs::SmallRng};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 

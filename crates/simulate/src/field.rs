@@ -5,7 +5,7 @@
 //! The same table serves every width, since widening a spot only moves the corners.
 
 use ndarray::{Array2, Array3, Axis, Zip};
-use rand::Rng;
+use rand::RngExt;
 use rayon::prelude::*;
 
 use crate::error::SimulateError;

@@ -1,6 +1,6 @@
 //! Seeded random numbers.
 
-use rand::{Rng, SeedableRng, rngs::SmallRng};
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use rand_distr::StandardNormal;
 
 /// A generator for one use (`purpose`) of a seed, independent of the seed's other uses.

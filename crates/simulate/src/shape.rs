@@ -2,7 +2,7 @@
 
 use std::f64::consts::{LN_2, PI, TAU};
 
-use rand::Rng;
+use rand::RngExt;
 
 use crate::diffraction::sinc;
 use crate::error::{SimulateError, check};

@@ -7,7 +7,7 @@
 use std::f64::consts::TAU;
 
 use ndarray::Array2;
-use rand::Rng;
+use rand::RngExt;
 use rustfft::num_complex::Complex64;
 
 use crate::error::{SimulateError, check};

@@ -2,7 +2,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use strehl_formats::{Cause, Error, Frame, Stack};
 
 use crate::{fixture, fixtures, read_bytes};

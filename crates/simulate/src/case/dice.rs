@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use rand::{Rng, rngs::SmallRng};
+use rand::{RngExt, rngs::SmallRng};
 
 use crate::random::{normal, stream};
 

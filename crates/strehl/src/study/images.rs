@@ -1,7 +1,7 @@
 //! The study's images, and the errors of estimates on them.
 
 use ndarray::{Array3, Axis, s};
-use rand::{Rng, SeedableRng, rngs::SmallRng};
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use serde::Serialize;
 use strehl_centroid::{ExactFit, Profile, Shape, SpotParameters};
 use strehl_simulate::{Detector, Spot, SpotRenderer, SpotShape};

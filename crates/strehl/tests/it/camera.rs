@@ -1,7 +1,7 @@
 //! Darks, flat fields and bad pixels.
 
 use ndarray::{Array2, Zip};
-use rand::{Rng, SeedableRng, rngs::SmallRng};
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use strehl::centroid::Flags;
 use strehl::{Options, Setup, Simulation};
 

@@ -1,7 +1,7 @@
 //! Correlation on an extended scene.
 
 use ndarray::Array2;
-use rand::{Rng, SeedableRng, rngs::SmallRng};
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use strehl::centroid::Method;
 use strehl::{Options, Setup};
 

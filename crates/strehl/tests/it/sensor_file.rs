@@ -1,6 +1,6 @@
 //! Saving, editing and mistyping sensor files.
 
-use rand::{Rng, SeedableRng, rngs::SmallRng};
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use strehl::centroid::Image;
 use strehl::{Options, Sensor, SensorFile, Setup, Simulation};
 

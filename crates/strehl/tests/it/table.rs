@@ -1,6 +1,6 @@
 //! Look-up tables and their files.
 
-use rand::{Rng, SeedableRng, rngs::SmallRng};
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use strehl::centroid::nodes::{NodeTable, Step};
 use strehl::simulate::{Profile, Spot, SpotRenderer, SpotShape};
 

@@ -1,4 +1,4 @@
-use rand::{Rng, SeedableRng, rngs::SmallRng};
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use strehl_wavefront::grid::{Kind, Lattice, Pupil, PupilHints};
 
 use super::scene::{distance, lattice, square_of_sites};

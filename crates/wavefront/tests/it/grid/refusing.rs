@@ -1,7 +1,7 @@
 use std::f32::consts::TAU;
 
 use ndarray::Array2;
-use rand::{Rng, SeedableRng, rngs::SmallRng};
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use strehl_wavefront::grid::{Grid, GridError, Hints};
 
 use super::scene::{Scene, add_noise};

@@ -1,7 +1,7 @@
 //! Frames of Gaussian spots at chosen places, and the check of a grid against them.
 
 use ndarray::Array2;
-use rand::{Rng, SeedableRng, rngs::SmallRng};
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use rand_distr::StandardNormal;
 use strehl_simulate::{Profile, Spot, SpotRenderer, SpotShape};
 use strehl_wavefront::grid::{Grid, Hints, Kind, Lattice};

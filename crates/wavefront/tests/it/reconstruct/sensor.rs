@@ -1,7 +1,7 @@
 //! A geometric sensor that shares no quadrature with the code under test.
 
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use strehl_compute::linalg::SmallCholesky;
 use strehl_optics::zernike::{Mode, Polynomials};
