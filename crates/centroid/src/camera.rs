@@ -70,12 +70,21 @@ impl PixelCorrection {
     pub fn apply(&self, raw: Image, corrected: &mut Array2<f32>) {
         let shape = self.dark.dim();
         assert_eq!((raw.size, raw.len(), corrected.dim()), ([shape.1, shape.0], self.dark.len(), shape));
-        let [dark, scale] = [&self.dark, &self.scale].map(|map| map.as_slice().expect("made by rows"));
-        let corrected = corrected.as_slice_mut().expect("a frame is stored by rows");
+        self.apply_run(0, raw.pixels, corrected.as_slice_mut().expect("a frame is stored by rows"));
+    }
+
+    /// Each pixel's dark level, and one over its response, by rows.
+    pub fn maps(&self) -> [&[f32]; 2] {
+        [&self.dark, &self.scale].map(|map| map.as_slice().expect("made by rows"))
+    }
+
+    /// Overwrites the frame `corrected` from pixel number `first` on, as far as `raw` reaches.
+    pub fn apply_run(&self, first: usize, raw: Pixels, corrected: &mut [f32]) {
+        let ([dark, scale], corrected) = (self.maps().map(|map| &map[first..]), &mut corrected[first..]);
         dispatch(
             #[inline(always)]
             || {
-                with_pixels!(raw.pixels, pixels => {
+                with_pixels!(raw, pixels => {
                     for ((value, &pixel), (dark, scale)) in corrected.iter_mut().zip(pixels).zip(dark.iter().zip(scale)) {
                         let counts = if widen(pixel) >= self.saturation { f32::INFINITY } else { widen(pixel) };
                         *value = (counts - dark) * scale;

@@ -25,7 +25,7 @@ pub(crate) struct Fit {
     table: Table,
     solver: Solver,
     start: Start,
-    level: Level<15>,
+    pub level: Level<15>,
 }
 
 /// The fit's memory.
@@ -122,7 +122,7 @@ impl Fit {
         }
     }
 
-    fn guess(&self, image: &Image, level: f32, first: usize, estimates: [&mut [f32]; 3]) {
+    pub fn guess(&self, image: &Image, level: f32, first: usize, estimates: [&mut [f32]; 3]) {
         let (start, instructions) = (&self.start, self.fitter.instructions);
         let [x, y, flux] = estimates;
         with_pixels!(image.pixels, pixels => {
@@ -130,14 +130,14 @@ impl Fit {
         });
     }
 
-    fn place(&self, spots: &SpotsMut, run: Range<usize>, sources: &mut Sources) {
+    pub fn place(&self, spots: &SpotsMut, run: Range<usize>, sources: &mut Sources) {
         if let Some(neighbours) = &self.fitter.neighbours {
             let estimates = [&*spots.x, &*spots.y, &*spots.flux].map(|field| &field[run.clone()]);
             self.fitter.instructions.run(PlaceSources { neighbours, estimates, first: run.start, sources });
         }
     }
 
-    fn share<'a, 'b>(&'a self, view: &'a View, first: usize, spots: SpotsMut<'b>) -> Share<'a, 'b> {
+    pub fn share<'a, 'b>(&'a self, view: &'a View, first: usize, spots: SpotsMut<'b>) -> Share<'a, 'b> {
         Share { fitter: &self.fitter, table: &self.table, solver: &self.solver, view, first, spots }
     }
 

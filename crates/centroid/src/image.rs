@@ -14,6 +14,18 @@ pub enum Pixels<'a> {
     F32(&'a [f32]),
 }
 
+#[expect(clippy::len_without_is_empty, reason = "only the count is of use")]
+impl Pixels<'_> {
+    /// The number of pixels.
+    pub fn len(&self) -> usize {
+        match self {
+            Self::U8(values) => values.len(),
+            Self::U16(values) => values.len(),
+            Self::F32(values) => values.len(),
+        }
+    }
+}
+
 macro_rules! pixels_from {
     ($($type:ident $variant:ident),*) => {$(
         impl<'a> From<&'a [$type]> for Pixels<'a> {
@@ -83,7 +95,7 @@ impl<'a> Image<'a> {
     }
 
     pub(crate) fn len(&self) -> usize {
-        with_pixels!(self.pixels, values => values.len())
+        self.pixels.len()
     }
 
     /// Other values, laid out as this image.

@@ -67,6 +67,12 @@ pub enum Cause {
     /// The file holds no array of real numbers with two or more axes.
     #[error("the file holds no image\nhelp: save the frame as a 2-D array of real numbers")]
     NoImage,
+    /// The file is not FITS or NPY, or has no array, or none of this name.
+    #[error(
+        "the file holds no array {}\nhelp: give an uncompressed FITS or NPY file of the right kind",
+        .0.as_ref().map_or("of numbers".into(), |name| format!("named {name}"))
+    )]
+    NoNumbers(Option<String>),
     /// More than one array could be the frames.
     #[error("the file holds several arrays: {}\nhelp: choose one by its name, with the `array` option", list(.0))]
     SeveralArrays(Vec<ArrayInfo>),
@@ -126,7 +132,8 @@ pub enum Cause {
 }
 
 impl Cause {
-    pub(crate) fn at(self, path: &Path) -> Error {
+    /// This, as a fault of the file `path`.
+    pub fn at(self, path: &Path) -> Error {
         Error { path: path.to_owned(), cause: self }
     }
 

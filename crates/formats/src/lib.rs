@@ -21,6 +21,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod array;
 mod error;
 mod frame;
 mod limits;
@@ -30,6 +31,7 @@ mod settings;
 mod stack;
 mod write;
 
+pub use array::ArrayFile;
 pub use error::{ArrayInfo, Cause, Error};
 pub use frame::Frame;
 pub use limits::{MAX_FRAME_PIXELS, MAX_INFLATED_BYTES, MAX_TEXT_BYTES};
@@ -39,3 +41,4 @@ pub use stack::{Stack, read_frame};
 pub use write::atomic::{AtomicFile, prepare_file, prepare_folder, refuse_overwrite, write_atomic};
 pub use write::fits::{CardValue, FitsCube, FitsPixel, FitsWriter, Header, write_fits};
 pub use write::npy::write_npy;
+pub use write::table::Column;

@@ -72,7 +72,7 @@ pub fn read_frame(path: impl AsRef<Path>, array: Option<&str>) -> Result<Frame, 
 /// Turns a decoder's panic on a damaged file into an error.
 ///
 /// The panic hook is wrapped once, so that it stays silent for these panics and no others.
-fn contain<T>(decode: impl FnOnce() -> Result<T, Cause>) -> Result<T, Cause> {
+pub(crate) fn contain<T>(decode: impl FnOnce() -> Result<T, Cause>) -> Result<T, Cause> {
     thread_local!(static DECODING: Cell<bool> = const { Cell::new(false) });
     static WRAP_HOOK: Once = Once::new();
     WRAP_HOOK.call_once(|| {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use pyo3::exceptions::{PyFileNotFoundError, PyKeyboardInterrupt, PyOSError, PyValueError};
+use pyo3::exceptions::{PyFileNotFoundError, PyKeyboardInterrupt, PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use serde::de::DeserializeOwned;
 use strehl::Error;
@@ -17,6 +17,7 @@ pub fn exception(error: impl Into<Error>) -> PyErr {
     match error {
         Error::File(file) if matches!(file.cause, Cause::Missing) => PyFileNotFoundError::new_err(message),
         Error::File(file) if matches!(file.cause, Cause::Read(_) | Cause::Write(_)) => PyOSError::new_err(message),
+        Error::Failed(_) => PyRuntimeError::new_err(message),
         Error::Interrupted => PyKeyboardInterrupt::new_err(()),
         _ => PyValueError::new_err(message),
     }

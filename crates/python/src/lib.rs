@@ -4,6 +4,7 @@
 
 mod analysis;
 mod arrays;
+mod control;
 mod design;
 mod errors;
 mod sensor;
@@ -35,6 +36,8 @@ mod _native {
     #[pymodule_export]
     use super::analysis::{Outcome, analyze};
     #[pymodule_export]
+    use super::control::{Controller, call_loop};
+    #[pymodule_export]
     use super::design::{NodeTable, bound, study};
     #[pymodule_export]
     use super::sensor::{Sensor, calibrate, restore_sensor};
@@ -45,6 +48,8 @@ mod _native {
     #[pymodule_export]
     use super::{get_threads, run_program, set_threads};
 
+    #[pymodule_export]
+    const DEFAULT_PORT: u16 = strehl::control::DEFAULT_PORT;
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

@@ -12,13 +12,17 @@ first pixel's centre is (0, 0).
 
 from strehl._analysis import Result, analyze
 from strehl._design import Study, Table, bound, study
-from strehl._native import VERSION, Sensor, Spots, get_threads, set_threads
+from strehl._loop import Loop, LoopView
+from strehl._native import VERSION, Controller, Sensor, Spots, get_threads, set_threads
 from strehl._simulation import Simulated, SpotField, simulate, simulate_spots
 from strehl._spots import Flags, calibrate, fit_cutouts
 
 __version__: str = VERSION
 __all__ = [
+    "Controller",
     "Flags",
+    "Loop",
+    "LoopView",
     "Result",
     "Sensor",
     "Simulated",

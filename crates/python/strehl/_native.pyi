@@ -1,14 +1,16 @@
 from collections.abc import Sequence
-from typing import Any, TypeAlias, final
+from typing import Any, Literal, TypeAlias, final
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from typing_extensions import Self
 
 from strehl._convert import FramesLike, Method, PathLike, SensorLike
 
 __all__ = [
+    "DEFAULT_PORT",
     "VERSION",
+    "Controller",
     "NodeTable",
     "Outcome",
     "Sensor",
@@ -16,6 +18,7 @@ __all__ = [
     "analyze",
     "bound",
     "calibrate",
+    "call_loop",
     "fit_cutouts",
     "flag_values",
     "get_threads",
@@ -31,6 +34,27 @@ __all__ = [
 _Given: TypeAlias = tuple[SensorLike | None, Sequence[FramesLike | None], str, str | None]
 
 VERSION: str
+DEFAULT_PORT: int
+
+@final
+class Controller:
+    def __new__(
+        cls,
+        matrix: ArrayLike,
+        gain: float = 0.4,
+        leak: float = 0.01,
+        precision: Literal["f32", "f16"] = "f32",
+        backend: Literal["cpu", "cuda"] = "cpu",
+    ) -> Self: ...
+    def step(self, slopes: ArrayLike) -> NDArray[np.float32]: ...
+    def reset(self) -> None: ...
+    def set_matrix(self, matrix: ArrayLike) -> None: ...
+    @property
+    def commands(self) -> NDArray[np.float32]: ...
+    gain: float
+    leak: float
+
+def call_loop(port: int, name: str, json: str) -> str: ...
 
 @final
 class Spots:

@@ -21,6 +21,7 @@ mod bars;
 mod canvas;
 mod colors;
 mod legend;
+pub mod live;
 mod overlay;
 mod page;
 mod path;

@@ -29,6 +29,7 @@ mod random;
 mod sensor;
 mod shape;
 mod stamp;
+pub mod telescope;
 mod turbulence;
 mod wavefront;
 

@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use strehl_control::ControlError;
+
 /// Why a job failed. Each message names the input, the cause and the cure.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -12,6 +14,9 @@ pub enum Error {
     /// Frames or settings that give no result.
     #[error("{0}")]
     Input(String),
+    /// A failure while running.
+    #[error("{0}")]
+    Failed(String),
     /// Results cannot be printed.
     #[error("cannot print the results: {0}")]
     Output(#[from] std::io::Error),
@@ -31,7 +36,18 @@ impl Error {
         match self {
             Self::File(error) => error.is_bad_input(),
             Self::Input(_) => true,
-            Self::Output(_) | Self::Interrupted => false,
+            Self::Failed(_) | Self::Output(_) | Self::Interrupted => false,
+        }
+    }
+}
+
+impl From<ControlError> for Error {
+    fn from(error: ControlError) -> Self {
+        match error {
+            ControlError::File(error) => Self::File(error),
+            ControlError::Input(message) => Self::Input(message),
+            ControlError::Stopped => Self::Interrupted,
+            other => Self::Failed(other.to_string()),
         }
     }
 }

@@ -50,6 +50,6 @@ pub use strehl_wavefront::sensor::{Sensor, SensorFile};
 pub use study::{Errors, Experiment, Findings, Study, TestImage, Trial};
 pub use table::{SpotOptics, TableSettings, describe_table, read_table, write_table};
 pub use {
-    strehl_centroid as centroid, strehl_compute as compute, strehl_formats as formats, strehl_optics as optics,
-    strehl_simulate as simulate, strehl_wavefront as wavefront,
+    strehl_centroid as centroid, strehl_compute as compute, strehl_control as control, strehl_formats as formats,
+    strehl_optics as optics, strehl_simulate as simulate, strehl_wavefront as wavefront,
 };

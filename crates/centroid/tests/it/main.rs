@@ -7,4 +7,5 @@ mod kernels;
 mod learning;
 mod memory;
 mod precision;
+mod rows;
 mod scene;

@@ -46,4 +46,16 @@ impl Lanes for Neon {
         let lanes: [u32; 4] = cast(mask);
         (lanes[0] & 1) | (lanes[1] & 2) | (lanes[2] & 4) | (lanes[3] & 8)
     }
+
+    #[inline(always)]
+    fn dot_pairs(self, a: Self::u32s, b: Self::u32s) -> Self::u32s {
+        let (set, a, b) = (self.neon, pulp::cast!(a), pulp::cast!(b));
+        let low = set.vmull_s16(set.vget_low_s16(a), set.vget_low_s16(b));
+        pulp::cast!(set.vpaddq_s32(low, set.vmull_high_s16(a, b)))
+    }
+
+    #[inline(always)]
+    fn to_floats(self, integers: Self::u32s) -> Self::f32s {
+        cast(cast::<_, [i32; 4]>(integers).map(|integer| integer as f32))
+    }
 }

@@ -33,6 +33,10 @@ pub trait Lanes: Simd {
     fn transpose_quads<'a>(self, record: impl Fn(usize) -> &'a [f32; 4]) -> [Self::f32s; 4];
     /// Bit `i` is lane `i` of the mask.
     fn mask_bits(self, mask: Self::m32s) -> u32;
+    /// In each lane, `a₀ b₀ + a₁ b₁` of its two signed 16-bit halves.
+    fn dot_pairs(self, a: Self::u32s, b: Self::u32s) -> Self::u32s;
+    /// Signed integers as floats.
+    fn to_floats(self, integers: Self::u32s) -> Self::f32s;
 }
 
 /// Work that is generic over the vector width.

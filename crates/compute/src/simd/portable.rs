@@ -46,4 +46,16 @@ impl Lanes for Scalar512b {
         let lanes: [u32; 16] = cast(mask);
         (0..16).map(|i| (lanes[i] & 1) << i).sum()
     }
+
+    #[inline(always)]
+    fn dot_pairs(self, a: Self::u32s, b: Self::u32s) -> Self::u32s {
+        let [a, b]: [[i16; 32]; 2] = [cast(a), cast(b)];
+        let product = |half: usize| i32::from(a[half]) * i32::from(b[half]);
+        cast::<[i32; 16], _>(std::array::from_fn(|i| product(2 * i).wrapping_add(product(2 * i + 1))))
+    }
+
+    #[inline(always)]
+    fn to_floats(self, integers: Self::u32s) -> Self::f32s {
+        cast(cast::<_, [i32; 16]>(integers).map(|integer| integer as f32))
+    }
 }

@@ -114,6 +114,20 @@ impl<S: Lanes> Floats<S> {
         Self(self.0, self.0.mul_add_e_f32s(self.1, factor.1, addend.1))
     }
 
+    /// Takes each lane's bits and `pair` as two `i16`, and adds their dot product to the `i32` in `sums`.
+    #[inline(always)]
+    pub(crate) fn dot_pairs_add(self, pair: u32, sums: Self) -> Self {
+        let simd = self.0;
+        let products = simd.dot_pairs(simd.transmute_u32s_f32s(self.1), simd.splat_u32s(pair));
+        Self(simd, simd.transmute_f32s_u32s(simd.add_u32s(products, simd.transmute_u32s_f32s(sums.1))))
+    }
+
+    /// The value of each lane's bits as an `i32`.
+    #[inline(always)]
+    pub(crate) fn integers(self) -> Self {
+        Self(self.0, self.0.to_floats(self.0.transmute_u32s_f32s(self.1)))
+    }
+
     /// The nearest integer, for lanes within ±2²².
     #[inline(always)]
     pub fn round(self) -> Self {

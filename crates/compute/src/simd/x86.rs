@@ -100,6 +100,16 @@ impl Lanes for V3 {
     fn mask_bits(self, mask: Self::m32s) -> u32 {
         self.avx._mm256_movemask_ps(cast(mask)) as u32
     }
+
+    #[inline(always)]
+    fn dot_pairs(self, a: Self::u32s, b: Self::u32s) -> Self::u32s {
+        cast(self.multiply_wrapping_add_adjacent_i16x16(cast(a), cast(b)))
+    }
+
+    #[inline(always)]
+    fn to_floats(self, integers: Self::u32s) -> Self::f32s {
+        self.convert_i32x8_to_f32x8(cast(integers))
+    }
 }
 
 impl Lanes for V4 {
@@ -147,5 +157,15 @@ impl Lanes for V4 {
     #[inline(always)]
     fn mask_bits(self, mask: Self::m32s) -> u32 {
         mask.0.into()
+    }
+
+    #[inline(always)]
+    fn dot_pairs(self, a: Self::u32s, b: Self::u32s) -> Self::u32s {
+        cast(self.multiply_wrapping_add_adjacent_i16x32(cast(a), cast(b)))
+    }
+
+    #[inline(always)]
+    fn to_floats(self, integers: Self::u32s) -> Self::f32s {
+        self.convert_i32x16_to_f32x16(cast(integers))
     }
 }

@@ -1,5 +1,6 @@
 //! Vectors against scalars, and solvers against their definitions.
 
 mod linalg;
+mod matvec;
 mod simd;
 mod stats;

@@ -61,7 +61,7 @@ pub(super) fn open(mut input: Input, array: Option<&str>) -> Opened {
 }
 
 /// The unit whose header is at `start`, or `None` where something else follows the last one.
-fn read_header(input: &mut Input, start: usize) -> Result<Option<Hdu>, Cause> {
+pub(super) fn read_header(input: &mut Input, start: usize) -> Result<Option<Hdu>, Cause> {
     let mut block = [0; BLOCK_SIZE];
     if start > 0 {
         if input.available(start as u64 + 8)? < start as u64 + 8 {

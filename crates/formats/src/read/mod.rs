@@ -9,6 +9,7 @@ mod hdf5_source;
 mod input;
 mod mat;
 mod npy;
+pub(crate) mod numbers;
 mod picture;
 mod pixels;
 mod raw;

@@ -16,14 +16,14 @@ use crate::limits::{check_frame, check_ratio, product};
 /// NumPy itself refuses longer headers by default.
 const MAX_HEADER_BYTES: u32 = 10_000;
 
-struct Array {
-    shape: Vec<usize>,
-    order: Order,
-    encoding: Encoding,
-    header_bytes: u64,
+pub(super) struct Array {
+    pub shape: Vec<usize>,
+    pub order: Order,
+    pub encoding: Encoding,
+    pub header_bytes: u64,
 }
 
-fn read_header(mut reader: impl Read) -> Result<Array, Cause> {
+pub(super) fn read_header(mut reader: impl Read) -> Result<Array, Cause> {
     let mut lead = [0; 12];
     reader.read_exact(&mut lead)?;
     let (lead_bytes, text_bytes) = match lead {

@@ -11,7 +11,7 @@ use ndarray::{ArrayView, ArrayView2, Dimension};
 
 use crate::{AtomicFile, Error};
 
-/// A number type that can be written to FITS: `u16`, `f32` or `f64`.
+/// A number type that can be written to FITS: `u8`, `u16`, `i32`, `f32` or `f64`.
 pub trait FitsPixel: Copy {
     /// The type's FITS code.
     const BITPIX: i64;
@@ -21,6 +21,22 @@ pub trait FitsPixel: Copy {
     type Stored: bytemuck::Pod;
     /// The value less `BZERO`, big-endian.
     fn stored(self) -> Self::Stored;
+}
+
+impl FitsPixel for i32 {
+    const BITPIX: i64 = 32;
+    type Stored = [u8; 4];
+    fn stored(self) -> [u8; 4] {
+        self.to_be_bytes()
+    }
+}
+
+impl FitsPixel for u8 {
+    const BITPIX: i64 = 8;
+    type Stored = u8;
+    fn stored(self) -> u8 {
+        self
+    }
 }
 
 impl FitsPixel for u16 {
@@ -71,7 +87,7 @@ card_value! {
 }
 
 /// FITS headers hold printable ASCII alone.
-fn printable(text: &str) -> String {
+pub(super) fn printable(text: &str) -> String {
     let plain = |c: char| match c {
         ' '..='~' => c,
         'µ' | 'μ' => 'u',
@@ -109,7 +125,7 @@ impl Header {
     }
 
     /// The whole header of an image of `shape`, slowest axis first.
-    fn serialize<T: FitsPixel>(&self, primary: bool, shape: &[usize]) -> io::Result<Vec<u8>> {
+    fn of_image<T: FitsPixel>(&self, primary: bool, shape: &[usize]) -> Self {
         let mut all = match primary {
             true => Self::new().card("SIMPLE", true, ""),
             false => Self::new().card("XTENSION", "IMAGE", ""),
@@ -126,7 +142,7 @@ impl Header {
             all = all.card("BSCALE", 1, "").card("BZERO", T::BZERO, "");
         }
         all.0.extend_from_slice(&self.0);
-        serialize_header(&all.0).map_err(io::Error::other)
+        all
     }
 }
 
@@ -154,6 +170,24 @@ impl FitsWriter {
         self.pad()
     }
 
+    /// Adds an array of `shape` without holding it: `fill` gives each step along its first axis in turn.
+    ///
+    /// An empty shape gives a header alone.
+    pub fn write_rows(
+        &mut self,
+        shape: &[usize],
+        header: &Header,
+        mut fill: impl FnMut(&mut [f32]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        self.write_header::<f32>(header, self.bytes == 0, shape)?;
+        let mut row = vec![0.0; shape.iter().skip(1).product()];
+        for _ in 0..shape.first().copied().unwrap_or(0) {
+            fill(&mut row)?;
+            self.write_pixels(ArrayView::from(&row))?;
+        }
+        self.pad()
+    }
+
     /// Starts a cube of frames of `(rows, columns)`, whose length need not be known.
     pub fn begin_cube<T: FitsPixel>(mut self, shape: (usize, usize), header: &Header) -> Result<FitsCube<T>, Error> {
         let (start, shape) = (self.bytes, [0, shape.0, shape.1]);
@@ -169,13 +203,17 @@ impl FitsWriter {
         self.file.commit()
     }
 
-    fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
+    pub(super) fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
         self.bytes += bytes.len() as u64;
         self.file.write_all(bytes).map_err(|error| self.file.error(error))
     }
 
     fn write_header<T: FitsPixel>(&mut self, header: &Header, primary: bool, shape: &[usize]) -> Result<(), Error> {
-        let bytes = header.serialize::<T>(primary, shape).map_err(|error| self.file.error(error))?;
+        self.write_cards(&header.of_image::<T>(primary, shape))
+    }
+
+    pub(super) fn write_cards(&mut self, header: &Header) -> Result<(), Error> {
+        let bytes = serialize_header(&header.0).map_err(|error| self.file.error(io::Error::other(error)))?;
         self.write(&bytes)
     }
 
@@ -192,7 +230,7 @@ impl FitsWriter {
         Ok(())
     }
 
-    fn pad(&mut self) -> Result<(), Error> {
+    pub(super) fn pad(&mut self) -> Result<(), Error> {
         let missing = self.bytes.next_multiple_of(BLOCK_SIZE as u64) - self.bytes;
         self.write(&[0; BLOCK_SIZE][..missing as usize])
     }

@@ -3,3 +3,4 @@
 pub(crate) mod atomic;
 pub(crate) mod fits;
 pub(crate) mod npy;
+pub(crate) mod table;

@@ -4,4 +4,5 @@ mod case;
 mod detector;
 mod diffraction;
 mod field;
+mod telescope;
 mod wavefront;

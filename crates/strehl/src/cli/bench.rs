@@ -4,6 +4,7 @@ use strehl_centroid::Method;
 use strehl_compute::InstructionSet;
 
 use super::console::Console;
+use super::control::{Exchange, Matrix};
 use super::values::named;
 use crate::{CentroidBench, Error};
 
@@ -21,11 +22,31 @@ pub(super) enum Bench {
         #[arg(long, value_name = "SET", value_parser = instruction_set)]
         instructions: Option<InstructionSet>,
     },
+    /// Time the loop's matrix and control law; on a GPU, beside copy-launch-copy and cuBLAS
+    #[command(
+        after_help = "Example:\n  strehl bench matrix --commands 15000 --slopes 10048 --precision f16 --backend cuda"
+    )]
+    Matrix(Matrix),
+    /// Time the gathering of a frame's products from several ranks
+    #[command(after_help = "Example:\n  mpirun -n 2 strehl bench exchange --commands 15000")]
+    Exchange(Exchange),
 }
 
 impl Bench {
     pub fn run(self, console: &mut Console) -> Result<(), Error> {
-        let Self::Centroid { bench, method, instructions } = self;
+        match self {
+            Self::Centroid { bench, method, instructions } => Self::centroid(&bench, method, instructions, console),
+            Self::Matrix(matrix) => matrix.run(console),
+            Self::Exchange(exchange) => exchange.run(console),
+        }
+    }
+
+    fn centroid(
+        bench: &CentroidBench,
+        method: Method,
+        instructions: Option<InstructionSet>,
+        console: &mut Console,
+    ) -> Result<(), Error> {
         let score = bench.run(method, instructions.unwrap_or_else(InstructionSet::best))?;
         console.report(&score, |console| {
             let (frame_us, table_mb) = (1e-3 * score.ns_per_spot * score.spots as f64, 1e-6 * score.table_bytes as f64);

@@ -4,6 +4,7 @@ mod analyze;
 mod bench;
 mod calibrate;
 mod console;
+mod control;
 mod demo;
 mod inputs;
 mod simulate;
@@ -49,6 +50,9 @@ enum Command {
     Table(table::Table),
     /// Study a sensor's precision against table size, steps and flux
     Study(study::StudyCommand),
+    /// Run, calibrate and steer an adaptive-optics loop
+    #[command(subcommand)]
+    Loop(control::LoopCommand),
     /// Time a feature on this machine
     #[command(subcommand)]
     Bench(bench::Bench),
@@ -70,7 +74,8 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
     };
     crate::set_threads(arguments.threads.map_or(0, usize::from));
     let mut console = Console::new(arguments.json);
-    match run(arguments.command, &mut console).and_then(|()| Ok(console.flush()?)) {
+    let outcome = run(arguments.command, &mut console);
+    match outcome.and(console.flush().map_err(Error::from)) {
         Ok(()) => 0,
         Err(Error::Output(error)) if error.kind() == ErrorKind::BrokenPipe => 0,
         Err(error) => {
@@ -88,6 +93,7 @@ fn run(command: Command, console: &mut Console) -> Result<(), Error> {
         Command::Simulate(simulate) => simulate.run(console),
         Command::Table(table) => table.run(console),
         Command::Study(study) => study.run(console),
+        Command::Loop(command) => command.run(console),
         Command::Bench(bench) => bench.run(console),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -1,0 +1,116 @@
+//! Shared-memory streams as a loop's cameras and mirrors.
+
+use std::io::ErrorKind;
+use std::time::{Duration, Instant};
+
+use ndarray::Array2;
+use strehl_centroid::Pixels;
+
+use super::stream::{Stream, path_of};
+use super::{Arrival, Header, Kind, Piece, Sink, Source, now_ns};
+use crate::State;
+use crate::error::{ControlError, Result, require};
+
+/// After this long with no frame, a stream's file is looked at, in case it was made anew.
+const SILENCE: Duration = Duration::from_millis(50);
+/// An older stamp is by another clock, such as TAI.
+const OLDEST_STAMP_NS: u64 = 1_000_000_000;
+
+/// Takes the newest frame of each stream in turn. They all get the first one's count.
+struct StreamSource {
+    /// Each with the count that was last read.
+    streams: Vec<(Stream, u64)>,
+    turn: usize,
+    values: Vec<f32>,
+    last_news: Instant,
+}
+
+fn refusal(name: &str, error: std::io::Error) -> ControlError {
+    let cause = format_args!("{}: {error}", path_of(name).display()).to_string();
+    ControlError::input(cause, "start the program that makes the stream, and check MILK_SHM_DIR")
+}
+
+/// Opens each stream, and gives their frames' sizes.
+pub(crate) fn open_stream_source(names: &[&str]) -> Result<(Box<dyn Source>, Vec<[usize; 2]>)> {
+    let open = |name: &&str| Stream::open(&path_of(name)).map(attach).map_err(|error| refusal(name, error));
+    let streams: Vec<_> = names.iter().map(open).collect::<Result<_>>()?;
+    let sizes = Vec::from_iter(streams.iter().map(|(stream, _)| stream.size()));
+    let values = vec![1.0; sizes.iter().map(|size| size[0] * size[1]).fold(0, usize::max)];
+    Ok((Box::new(StreamSource { streams, turn: 0, values, last_news: Instant::now() }), sizes))
+}
+
+fn attach(mut stream: Stream) -> (Stream, u64) {
+    stream.claim();
+    let count = stream.count();
+    (stream, count)
+}
+
+impl Source for StreamSource {
+    fn receive(&mut self, wait: Duration) -> Arrival<'_> {
+        let (stream, seen) = &mut self.streams[self.turn];
+        if !wait.is_zero() {
+            stream.wait(*seen, wait);
+        }
+        if stream.count() == *seen {
+            if self.last_news.elapsed() > SILENCE {
+                self.last_news = Instant::now();
+                match stream.successor() {
+                    Some(next) if next.size() == stream.size() => (*stream, *seen) = attach(next),
+                    Some(_) => return Arrival::Malformed,
+                    None => {}
+                }
+            }
+            return Arrival::Nothing;
+        }
+        let values = &mut self.values[..stream.size()[0] * stream.size()[1]];
+        let (written, now) = (stream.write_time_ns(), now_ns());
+        let Some(count) = stream.read(values) else { return Arrival::Nothing };
+        (*seen, self.last_news) = (count, Instant::now());
+        let header = Header {
+            channel: self.turn as u8,
+            number: self.streams[0].1 as u32,
+            total: values.len() as u32,
+            stamp_ns: if now.wrapping_sub(written) < OLDEST_STAMP_NS { written } else { now },
+            ..Header::new(Kind::Pixels)
+        };
+        self.turn = (self.turn + 1) % self.streams.len();
+        Arrival::Piece(Piece { header, values: Pixels::F32(values) })
+    }
+}
+
+struct StreamSink {
+    stream: Stream,
+    /// Each actuator's place in `map`.
+    places: Vec<usize>,
+    map: Vec<f32>,
+}
+
+/// Opens a stream with a value for each actuator or for each cell of their `grid`; or makes the latter.
+pub(crate) fn open_stream_sink(name: &str, grid: &Array2<bool>) -> Result<Box<dyn Sink>> {
+    let stream = match Stream::open(&path_of(name)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            Stream::create(&path_of(name), [grid.ncols(), grid.nrows()])
+        }
+        opened => opened,
+    };
+    let stream = stream.map_err(|error| refusal(name, error))?;
+    let mut places = Vec::from_iter(grid.iter().enumerate().filter(|(_, is_used)| **is_used).map(|(place, _)| place));
+    let ([width, height], actuators, (rows, columns)) = (stream.size(), places.len(), grid.dim());
+    if width * height == actuators {
+        places = (0..actuators).collect();
+    }
+    require!(
+        stream.takes_floats() && (width * height == actuators || [width, height] == [columns, rows]),
+        "shm://{name} is {width}×{height}, or not one frame of 32-bit floats",
+        "the mirror needs {actuators} floats, or a map of {columns}×{rows}",
+    );
+    Ok(Box::new(StreamSink { stream, places, map: vec![0.0; width * height] }))
+}
+
+impl Sink for StreamSink {
+    fn send(&mut self, commands: &[f32], _: u32, _: State) -> (u64, bool) {
+        self.places.iter().zip(commands).for_each(|(&place, &command)| self.map[place] = command);
+        self.stream.publish(&self.map);
+        (self.stream.write_time_ns(), true)
+    }
+}
