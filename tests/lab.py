@@ -1,5 +1,6 @@
 """A bench for the program: a camera and mirrors that speak the formats of docs/loop.md, and known optics."""
 
+import itertools
 import json
 import os
 import queue
@@ -37,7 +38,7 @@ def packets(values, number, count=4, channel=0, magic=b"STRP", state=0):
     return [
         HEADER.pack(magic, 1, channel, kind, state, number % 2**32, first, values.size, 0, 0)
         + values[first:end].tobytes()
-        for first, end in zip(edges, edges[1:], strict=False)
+        for first, end in itertools.pairwise(edges)
     ]
 
 

@@ -57,16 +57,18 @@ def test_a_page_from_another_origin_cannot_drive_the_mirror(lab, page):
         threading.Thread(target=other.serve_forever, daemon=True).start()
         page.goto(f"http://127.0.0.1:{other.server_port}/")
         attempts = """(url) => Promise.allSettled(["cors", "no-cors"].map((mode) =>
-            fetch(url, { method: "POST", mode, headers: { "Content-Type": "application/json" }, body: '{"closed": true}' })))
+            fetch(url, { method: "POST", mode, body: '{"closed": true}',
+                         headers: { "Content-Type": "application/json" } })))
             .then((results) => results.map((result) => result.status))"""
         # The second is sent, as plain text, and its answer is hidden from the page.
         assert page.evaluate(attempts, url) == ["rejected", "fulfilled"]
         other.shutdown()
+    headers = {"Content-Type": "application/json", "Host": "rebound.example"}
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with pytest.raises(urllib.error.HTTPError, match="403"):
         direct.open(
             urllib.request.Request(
-                url, b'{"closed": true}', {"Content-Type": "application/json", "Host": "rebound.example"}
+                url, b'{"closed": true}', headers
             )
         )
     assert lab.status()["state"] == "open"

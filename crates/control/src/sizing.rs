@@ -58,7 +58,8 @@ impl System {
             "one device takes {alone_us:.0} µs, and the exchange alone takes {exchange_us} of the {allowed_us:.0} µs allowed",
             "use a faster device or network, or a lower rate",
         );
-        let devices = (alone_us / (allowed_us - exchange_us)).ceil();
+        // Rounding must not call for another device.
+        let devices = (alone_us / (allowed_us - exchange_us) * (1.0 - 1e-12)).ceil();
         Ok(Needs {
             matrix_gb,
             gmac_per_s: 1e-9 * elements * rate_hz,

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, UdpSocket};
 use aravis::prelude::*;
 use aravis::{AcquisitionMode, Buffer, BufferStatus, Camera, GvDevice, GvPacketSizeAdjustment, PixelFormat, Stream};
 use gio::InetAddress;
+use gio::prelude::ObjectExt;
 use ndarray::Array2;
 use strehl_formats::Frame;
 

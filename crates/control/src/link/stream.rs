@@ -93,7 +93,7 @@ impl Stream {
         let start = at::DATA + bytes.next_multiple_of(8) + keywords * KEYWORD_BYTES;
         stream.semaphores = (start, stream.get::<u16>(at::SEMAPHORES).into());
         let is_as_sized = stream.get::<u64>(at::ELEMENTS) == (bytes / each) as u64
-            && (bytes as u64..bytes as u64 + 8).contains(&stream.get(at::DATA_BYTES));
+            && (bytes as u64..bytes as u64 + 8).contains(&stream.get::<u64>(at::DATA_BYTES));
         if !is_as_sized || stream.slot_at(4, 0) > stream.map.len() {
             return Err(invalid("its header does not match its size; it may be from a DAO_COMPAT build"));
         }

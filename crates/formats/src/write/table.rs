@@ -27,15 +27,15 @@ impl Column {
                     texts.iter().map(|text| format!("{:\0<width$}", printable(text)).into()).collect(),
                 )
             }
-            Self::Integers(values) => ("1K".into(), values.iter().map(|value| value.to_be_bytes().into()).collect()),
-            Self::Reals(values) => ("1D".into(), values.iter().map(|value| value.to_be_bytes().into()).collect()),
+            Self::Integers(values) => ("K".into(), values.iter().map(|value| value.to_be_bytes().into()).collect()),
+            Self::Reals(values) => ("D".into(), values.iter().map(|value| value.to_be_bytes().into()).collect()),
             Self::Lists(lists) => {
                 let place = |list: &Vec<f64>| {
                     let descriptor = [list.len(), heap.len()].map(|number| (number as u64).to_be_bytes()).concat();
                     heap.extend(list.iter().flat_map(|value| value.to_be_bytes()));
                     descriptor
                 };
-                (format!("1QD({})", lists.iter().map(Vec::len).fold(0, usize::max)), lists.iter().map(place).collect())
+                (format!("QD({})", lists.iter().map(Vec::len).fold(0, usize::max)), lists.iter().map(place).collect())
             }
         }
     }
@@ -52,7 +52,7 @@ impl FitsWriter {
         let rows = encoded.first().map_or(0, |(_, cells)| cells.len());
         assert!(encoded.iter().all(|(_, cells)| cells.len() == rows), "a table's columns have one length");
         let width = |form: &str| match form {
-            "1K" | "1D" => 8,
+            "K" | "D" => 8,
             _ => form.strip_suffix('A').and_then(|width| width.parse().ok()).unwrap_or(16),
         };
         let mut header = Header::new()
