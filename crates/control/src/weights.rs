@@ -55,7 +55,7 @@ impl Shape {
 /// Where the arrays come from that the loop file does not name.
 pub(crate) enum Origin<'a> {
     Stored(&'a StoredCalibration),
-    Measured(LoopCalibration),
+    Measured(Box<LoopCalibration>),
     /// For timing alone.
     Geometry(&'a [SensorModel], &'a [Mirror]),
     Nothing,

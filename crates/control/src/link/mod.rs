@@ -47,6 +47,9 @@ pub(crate) trait Source: Send {
     }
 }
 
+/// A source, with the columns and rows of each of its channels.
+type SizedSource = (Box<dyn Source>, Vec<[usize; 2]>);
+
 pub(crate) trait Sink: Send {
     /// Sends one mirror's commands, which answer camera frame `frame`. Gives the time of sending, and whether they were sent.
     fn send(&mut self, commands: &[f32], frame: u32, state: State) -> (u64, bool);
@@ -60,7 +63,7 @@ mod elsewhere {
         ControlError::input("shared-memory streams need 64-bit Linux", "use udp://")
     }
 
-    pub(crate) fn open_stream_source(_: &[&str]) -> Result<(Box<dyn super::Source>, Vec<[usize; 2]>)> {
+    pub(crate) fn open_stream_source(_: &[&str]) -> Result<super::SizedSource> {
         Err(refusal())
     }
 

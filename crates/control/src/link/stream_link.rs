@@ -7,7 +7,7 @@ use ndarray::Array2;
 use strehl_centroid::Pixels;
 
 use super::stream::{Stream, path_of};
-use super::{Arrival, Header, Kind, Piece, Sink, Source, now_ns};
+use super::{Arrival, Header, Kind, Piece, Sink, SizedSource, Source, now_ns};
 use crate::State;
 use crate::error::{ControlError, Result, require};
 
@@ -31,7 +31,7 @@ fn refusal(name: &str, error: std::io::Error) -> ControlError {
 }
 
 /// Opens each stream, and gives their frames' sizes.
-pub(crate) fn open_stream_source(names: &[&str]) -> Result<(Box<dyn Source>, Vec<[usize; 2]>)> {
+pub(crate) fn open_stream_source(names: &[&str]) -> Result<SizedSource> {
     let open = |name: &&str| Stream::open(&path_of(name)).map(attach).map_err(|error| refusal(name, error));
     let streams: Vec<_> = names.iter().map(open).collect::<Result<_>>()?;
     let sizes = Vec::from_iter(streams.iter().map(|(stream, _)| stream.size()));

@@ -156,7 +156,7 @@ impl Hot {
     /// Looks after the mirrors while no frames are answered. True if they moved.
     fn idle(&mut self, silence: Reason) -> bool {
         // Before the first frame the mirrors are flat, and the camera may not have been started.
-        let state = self.supervisor.judge(Some(silence).filter(|_| self.tally.frames > 0));
+        let state = self.supervisor.judge((self.tally.frames > 0).then_some(silence));
         let (mirrors, frame) = (&mut self.rig.mirrors, self.tally.number);
         let moves = state == State::Open && !mirrors.is_flat();
         if moves {

@@ -37,7 +37,7 @@ impl Placement {
             }
             None => available.iter().skip(1).rev().take(threads()).copied().collect(),
         };
-        let pin = |core: &usize| Some(*core).filter(|_| keys.cores.is_some() || !is_one_of_several);
+        let pin = |core: &usize| (keys.cores.is_some() || !is_one_of_several).then_some(*core);
         Ok(Self {
             own: chosen.first().and_then(pin),
             helpers: chosen.iter().skip(1).map(pin).collect(),

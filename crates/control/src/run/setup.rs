@@ -164,7 +164,7 @@ fn load(
     let shape = Shape { commands, pairs: pairs.iter().map(|&pairs| pairs as usize).collect(), own };
     let origin = match (stored, measured) {
         (Some(stored), _) => Origin::Stored(stored),
-        (None, Some(measured)) => Origin::Measured(measured),
+        (None, Some(measured)) => Origin::Measured(Box::new(measured)),
         (None, None) if file.control.matrix.is_none() => Origin::Geometry(&models, &rig.described),
         (None, None) => Origin::Nothing,
     };
