@@ -13,6 +13,8 @@ import time
 
 import numpy as np
 
+import strehl
+
 PROGRAM = os.environ.get("STREHL", "strehl")
 HEADER = struct.Struct("<4s4B4IQ")
 OPEN, CLOSED, HOLDING = range(3)
@@ -169,6 +171,8 @@ class Lab:
         for _ in range(3):
             self.send(*[pyramid()] * len(self.inputs))
         self.answer()
+        # The frames above did not wait for the loop.
+        self.dropped = strehl.Loop(self.loop.port()).status()["dropped"]
         return self.loop
 
     def send_packets(self, some, channel=0):

@@ -1,11 +1,12 @@
 """The commands against the control law, worked out here."""
 
+import signal
 import time
 
 import numpy as np
 import pytest
 from astropy.io import fits
-from lab import ACTUATORS, LIMITS, PAIRS, SLOPES, free_port, pyramid
+from lab import ACTUATORS, LIMITS, PAIRS, SLOPES, free_port, pyramid, until
 from numpy.testing import assert_allclose
 
 import strehl
@@ -33,7 +34,7 @@ def test_gain_leak_reference_and_matrix_change_between_frames(lab, precision, er
     assert remote.set(matrix=np.asfortranarray(-matrix), reference=0 * reference)["gain"] == pytest.approx(0.7)
     commands = follow(lab, commands, -matrix, 0.7, 0.2, error=error)
     assert_allclose(remote.view().commands, commands, atol=error)
-    assert lab.stop()["dropped"] == 0
+    assert lab.stop()["dropped"] == lab.dropped
 
 
 def test_a_labs_own_order_sign_and_flat(lab):
@@ -120,10 +121,38 @@ def test_calibration_finds_the_optics_within_the_mirrors_limits(lab, method):
     assert 0.2 < max(np.abs(np.diff(maps, axis=axis)).max() for axis in (1, 2)) <= 0.5
     assert not np.array(lab.history)[:, 7].any()
 
+    lab.configure(sensors={"mask": lab.save("fewer", np.tri(6))})
+    lab.refuses("loop run loop.toml", "another `mask`")
+    lab.configure(sensors={"mask": "mask.npy", "size_px": 16})
+    wrong = lab.spawn("loop run loop.toml")
+    until(lambda: lab.send(np.zeros((20, 20), np.uint16)) or "size_px" in wrong.said)
+    wrong.popen.terminate()
+    assert wrong.result()["frames"] == 0
+
     lab.start("")
     lab.set("--close")
     bump = 0.1 * (np.arange(ACTUATORS) == 12)
     assert_allclose(close_on(lab, interaction, [static + interaction @ bump] * 60)[1], -bump, atol=1e-3)
+
+
+def test_stalls_do_not_spoil_a_calibration_on_a_free_running_camera(lab):
+    interaction, calibrate = 0.05 * lab.rng.normal(size=(SLOPES, ACTUATORS)), {"frames": 1, "poke": 0.002}
+    lab.configure(calibrate=calibrate)
+    process, shapes = lab.spawn("loop calibrate loop.toml --out c.fits"), [lab.shape] * 2
+    while process.popen.poll() is None:
+        if "poking" in process.said and lab.number % 20 == 0:
+            process.popen.send_signal(signal.SIGSTOP if lab.number % 60 == 0 else signal.SIGCONT)
+        shapes.append(lab.shape)
+        lab.send(pyramid(interaction @ shapes[-2]))
+        # The camera keeps its own pace only through a stall, so that a busy machine adds no delay.
+        end, count = (
+            time.monotonic() + (0.002 if "poking" in process.said and lab.number % 60 < 20 else 0.3),
+            len(lab.history),
+        )
+        while len(lab.history) == count and time.monotonic() < end:
+            time.sleep(1e-4)
+    process.result()
+    assert_allclose(fits.getdata(lab.folder / "c.fits", "INTERACTION"), interaction, atol=1e-4)
 
 
 def test_a_recording_is_replayed_whole(lab):

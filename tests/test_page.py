@@ -66,9 +66,5 @@ def test_a_page_from_another_origin_cannot_drive_the_mirror(lab, page):
     headers = {"Content-Type": "application/json", "Host": "rebound.example"}
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with pytest.raises(urllib.error.HTTPError, match="403"):
-        direct.open(
-            urllib.request.Request(
-                url, b'{"closed": true}', headers
-            )
-        )
+        direct.open(urllib.request.Request(url, b'{"closed": true}', headers))
     assert lab.status()["state"] == "open"

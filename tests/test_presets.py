@@ -75,6 +75,16 @@ def test_a_shack_hartmann_slope_is_the_spots_shift_and_a_lost_spots_is_zero(lab)
     assert not slopes[-1, :, 20].any()
 
 
+def test_a_simulated_pyramid_closes_its_loop(lab):
+    sensor = {"subapertures": 8}
+    telescope = {"sensor": "pyramid", "diameter_m": 2, "actuators_across": 9, "modulation": 2, **sensor}
+    mirror = {"actuators": 69, "across": 9, "unit": "um", "stroke": 5.0}
+    lab.sections = {"sensors": [{"kind": "pyramid", **sensor}], "mirrors": [mirror], "telescope": telescope}
+    lab.configure(safety={"stale_ms": 30000})
+    summary = lab.run("loop run loop.toml --frames 400 --port 0")
+    assert summary["strehl_closed"] > 0.8 > 0.4 > summary["strehl_open"]
+
+
 def test_sizing_the_elt(lab):
     needs = lab.run("loop size --commands 15000 --slopes 80000 --rate-hz 500 --gb-per-s 1000 --exchange-us 200")
     # 4.8 GB at 1 TB/s, in the 800 µs that are left of half a frame.
@@ -112,5 +122,9 @@ def test_a_gige_vision_camera_in_a_network_with_only_loopback(lab):
     # The fake camera draws a diagonal ramp that wraps at 255.
     frame = fits.getdata(lab.folder / "dark0.fits")
     assert frame.shape == (512, 512) and np.median(np.diff(frame)) == 1 and np.median(np.diff(frame, axis=0)) == 1
+    # A dark that makes pupils of the ramp.
+    pupils = np.zeros((512, 512))
+    pupils[np.ix_(*[np.r_[125:131, 381:387]] * 2)] = -5000
+    lab.configure(sensors={"dark": lab.save("pupils", pupils)})
     summary = lab.run("loop run loop.toml --frames 50", alone)
     assert summary["frames"] == 50 and summary["latency_us"]["median"] > 0

@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 import pytest
-from lab import ACTUATORS, CLOSED, SLOPES, free_port, packets, pyramid, until
+from lab import ACTUATORS, CLOSED, OPEN, SLOPES, free_port, packets, pyramid, until
 from numpy.testing import assert_allclose
 
 LOOPBACK = "--oversubscribe --mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo"
@@ -83,7 +83,7 @@ def test_the_watchdog_limits_commands_and_does_not_let_a_woken_loop_carry_on(lab
         command(9.0, CLOSED)
     assert not lab.shape.any() and np.max(lab.history) == 1
     lab.assert_ramps_flat(0.5)
-    command(0.0, 0)
+    command(0.0, OPEN)
     until(lambda: command(0.25, CLOSED) or (lab.shape == 0.25).all())
 
 

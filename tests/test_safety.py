@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 import pytest
-from lab import ACTUATORS, CLOSED, HOLDING, OPEN, packets, pyramid, until
+from lab import ACTUATORS, CLOSED, HOLDING, OPEN, free_port, packets, pyramid, until
 from numpy.testing import assert_allclose, assert_array_equal
 
 import strehl
@@ -138,7 +138,7 @@ def test_frames_that_waited_through_a_stall_do_not_pile_up_one_correction(lab):
     assert 0.99 < corrections < 2.01
 
 
-@pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGTERM, signal.SIGQUIT])
 def test_a_signal_leaves_the_mirror_flat_and_the_telemetry_whole(lab, sign):
     loop = lab.start("--close --out out", mirrors={"slew": 0.05})
     slopes = lab.slopes()
@@ -150,6 +150,29 @@ def test_a_signal_leaves_the_mirror_flat_and_the_telemetry_whole(lab, sign):
     lab.assert_ramps_flat(0.05)
     assert sorted(path.name for path in (lab.folder / "out").iterdir()) == ["frames.csv", "telemetry.fits"]
     assert len((lab.folder / "out/frames.csv").read_text().splitlines()) == frames + 1
+
+
+@pytest.mark.parametrize(("handler", "goes_on"), [("--default-signal=HUP", False), ("--ignore-signal=HUP", True)])
+def test_a_hang_up_stops_the_loop_safely_except_under_nohup(lab, handler, goes_on):
+    loop = lab.start(before=["env", handler])
+    lab.step(lab.slopes())
+    loop.popen.send_signal(signal.SIGHUP)
+    if goes_on:
+        assert all(lab.show(pyramid())[0] == CLOSED for _ in range(20))
+        lab.set("--stop")
+    loop.result()
+    lab.assert_ramps_flat(100)
+
+
+def test_a_pyramid_is_not_learned_in_the_dark(lab):
+    lab.configure(sensors={"input": lab.save("noise", lab.rng.normal(1, 3, (16, 16, 16)))})
+    lab.refuses("loop run loop.toml --close", "no brighter")
+
+
+def test_a_loop_whose_commands_nobody_takes_opens(lab):
+    frames = lab.save("frames", np.array([pyramid()] * 16))
+    lab.configure(sensors={"input": frames}, safety={"watchdog": f"127.0.0.1:{free_port()}", "hold_ms": 5})
+    assert lab.run("loop run loop.toml --close --frames 100")["reason"] == "deaf_mirror"
 
 
 def test_what_is_taken_or_missing_is_named(lab):
@@ -164,6 +187,8 @@ def test_what_is_taken_or_missing_is_named(lab):
         lab.refuses(f"loop run --preset demo --port {port}", f"port {port}", "in use")
     lab.refuses(f"loop status --port {port}", "no loop answers")
     lab.refuses(f"loop set --gain 5 --port {lab.loop.port()}", "the gain is 5")
+    pairs = lab.save("pairs", np.zeros((36, 2)))
+    lab.refuses(f"loop set --reference {pairs} --port {lab.loop.port()}", "slope_order")
     lab.configure(compute={"cores": [0, 4000]})
     lab.refuses("loop run loop.toml", "too few cores")
     lab.configure(control={"gian": 0.3})

@@ -7,6 +7,7 @@ import struct
 import time
 
 import numpy as np
+from astropy.io import fits
 from lab import ACTUATORS, SIDE, pyramid, until
 from numpy.testing import assert_allclose
 
@@ -57,8 +58,9 @@ class Stream:
         os.replace(scratch, path)
         return stream
 
-    def publish(self, frame):
+    def publish(self, frame, time_ns=0):
         self.map[WRITING] = 1
+        struct.pack_into("qq", self.map, 200, *divmod(time_ns, 10**9))
         self.map[DATA : DATA + 2 * frame.size] = frame.round().astype(np.uint16).tobytes()
         struct.pack_into("Q", self.map, COUNT, self.get("Q", COUNT) + 1)
         self.map[WRITING] = 0
@@ -89,9 +91,38 @@ def test_frames_come_from_a_stream_and_commands_go_to_one(lab, monkeypatch):
     for _ in range(2):
         slopes = lab.slopes()
         show(slopes, lambda slopes=slopes: np.allclose(commands, -0.4 * lab.matrix @ slopes, atol=1e-3))
-        # A camera whose window changes makes its stream anew.
+        # A camera that dies half way through a frame, and makes its stream anew.
+        camera.map[WRITING] = 1
+        camera.map[COUNT] ^= 128
         camera = Stream.create(lab.folder / "camera.im.shm")
+    path.unlink()
+    show(slopes, lambda: "nothing takes a mirror's commands" in loop.said)
     loop.popen.terminate()
     assert mirror.get("Q", COUNT) > loop.result()["frames"]
     assert LIBC.sem_trywait(mirror.semaphore(3)) == 0
     assert_allclose(commands, 0)
+
+
+def test_two_streams_give_frames_of_the_same_exposure(lab, monkeypatch):
+    monkeypatch.setenv("MILK_SHM_DIR", str(lab.folder))
+    cameras = [Stream.create(lab.folder / f"{name}.im.shm") for name in "ab"]
+    lab.sections["sensors"] = [{**lab.sensor(0), "input": f"shm://{name}"} for name in "ab"]
+    lab.configure(control={"matrix": lab.save("both", np.zeros((ACTUATORS, 144)))})
+    loop, number = lab.spawn("loop run loop.toml --out out"), 0
+
+    def expose():
+        nonlocal number
+        number += 1
+        for late, camera in enumerate(cameras):
+            # Each misses some frames.
+            if number % (7 + 4 * late):
+                camera.publish(pyramid(number % 100 / 250, 100_000), number * 10**7 + late * 10**6)
+            time.sleep(0.003)
+
+    until(lambda: expose() or "live page" in loop.said)
+    for _ in range(100):
+        expose()
+    loop.popen.terminate()
+    assert loop.result()["frames"] > 5
+    first, second = (fits.getdata(lab.folder / "out/telemetry.fits", f"SLOPES{sensor}") for sensor in (0, 1))
+    assert_allclose(first, second, atol=1e-5)

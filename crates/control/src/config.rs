@@ -299,6 +299,9 @@ impl TryFrom<String> for Endpoint {
     type Error = String;
 
     fn try_from(text: String) -> std::result::Result<Self, String> {
+        if text.trim().parse::<SocketAddr>().is_ok() {
+            return Err(format!("an address needs its kind, as in \"udp://{}\"", text.trim()));
+        }
         let Some((scheme, place)) = text.trim().split_once("://") else { return Ok(Self::File(text.into())) };
         let endpoint = match (scheme, place.split_once(':')) {
             ("udp", Some(("" | "localhost", port))) => format!("127.0.0.1:{port}").parse().ok().map(Self::Udp),
@@ -349,6 +352,11 @@ impl LoopFile {
     /// Whether any command leaves the program.
     pub fn drives_hardware(&self) -> bool {
         self.safety.watchdog.is_some() || self.mirrors.iter().any(|mirror| mirror.output.is_some())
+    }
+
+    /// Whether frames come at a pace of their own, from a camera that sees the mirrors.
+    pub(crate) fn is_live(&self) -> bool {
+        matches!(self.sensors[0].input, Some(Endpoint::Udp(_) | Endpoint::Stream(_) | Endpoint::GigE(_)))
     }
 
     /// The time between the commands of a ramp that no frames pace.

@@ -15,7 +15,7 @@ use crate::State;
 use crate::camera::{Lighting, Pace, Player, Playing, open_scene};
 use crate::config::{Endpoint, LoopFile};
 use crate::error::{ControlError, Result, require};
-use crate::link::{CommandReceiver, Kind, Source, UdpSource, open_stream_source};
+use crate::link::{CommandReceiver, Kind, Source, UdpSource, now_ns, open_stream_source};
 use crate::mirror::{Mirror, Mirrors};
 use crate::sensor::{Cameras, News, PixelMaps, SensorModel};
 
@@ -42,6 +42,21 @@ impl Default for Operator {
 }
 
 impl Operator {
+    /// Whether this process was started to outlive its terminal, as by `nohup`.
+    #[allow(unsafe_code, reason = "no library reads a signal's handler")]
+    pub fn ignores_hangups() -> bool {
+        cfg_select! {
+            target_os = "linux" => {
+                // SAFETY: zeros are a valid `sigaction`, and with no new action the call only reads the old one.
+                unsafe {
+                    let mut action: libc::sigaction = std::mem::zeroed();
+                    libc::sigaction(libc::SIGHUP, std::ptr::null(), &raw mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+                }
+            }
+            _ => false,
+        }
+    }
+
     pub(crate) fn is_stopped(&self) -> bool {
         self.stop.load(Ordering::Relaxed)
     }
@@ -60,6 +75,8 @@ pub(crate) struct Rig {
     pub playing: Option<Playing>,
     /// The frames that the loop has taken from that camera.
     pub answered: Arc<AtomicU32>,
+    /// When [`Self::exchange`] last answered a live camera.
+    exchanged_ns: u64,
     pub operator: Operator,
 }
 
@@ -95,7 +112,19 @@ impl Rig {
         };
         let answered = player.as_ref().map(|player| Arc::clone(&player.answered)).unwrap_or_default();
         let (file, operator) = (file.clone(), operator.clone());
-        Ok(Self { file, own, cameras, maps, described, mirrors, player, playing: None, answered, operator })
+        Ok(Self {
+            file,
+            own,
+            cameras,
+            maps,
+            described,
+            mirrors,
+            player,
+            playing: None,
+            answered,
+            exchanged_ns: 0,
+            operator,
+        })
     }
 
     /// Whether the simulated mirror acts on the light that this process's own camera sees.
@@ -139,7 +168,7 @@ impl Rig {
     /// Waits for a whole frame, and answers it with the allowed command that is nearest to `offsets`.
     pub fn exchange(&mut self, offsets: &[f32]) -> Result<()> {
         let start = Instant::now();
-        while !matches!(self.cameras.receive(Duration::from_millis(10)), News::Pixels { is_last: true, .. }) {
+        while !self.has_fresh_frame() {
             if self.operator.is_stopped() {
                 return Err(ControlError::Stopped);
             }
@@ -159,7 +188,14 @@ impl Rig {
         }
         self.mirrors.propose(offsets);
         self.mirrors.accept(self.cameras.assembler.number(), State::Open);
+        self.exchanged_ns = if self.file.is_live() { self.mirrors.sent_ns } else { 0 };
         if self.operator.is_stopped() { Err(ControlError::Stopped) } else { Ok(()) }
+    }
+
+    /// A frame that waited through a stall is older than the last command, and says nothing of it.
+    fn has_fresh_frame(&mut self) -> bool {
+        let is_whole = matches!(self.cameras.receive(Duration::from_millis(10)), News::Pixels { is_last: true, .. });
+        is_whole && !(self.cameras.stamp_ns()..now_ns()).contains(&self.exchanged_ns)
     }
 
     /// Calls `take` with each of `count` frames, the mirror flat.

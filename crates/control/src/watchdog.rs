@@ -24,12 +24,16 @@ pub fn watchdog(file: &LoopFile, operator: &Operator) -> Result<u64> {
     let patience = file.stale_time() + Duration::from_secs_f64(1e-3 * file.safety.hold_ms);
     let (mut offsets, mut last, mut frame, mut is_tripped, mut trips) =
         (mirrors.offsets().to_vec(), Instant::now(), 0, false, 0);
+    let mut has_heard_open = false;
     (operator.say)(&format!("watching for commands on udp://{address}"));
     while !operator.is_stopped() {
         // A loop that woke up may still be sending, and must not stall the ramp.
         let wait = if is_tripped { mirrors.tick.saturating_sub(last.elapsed()) } else { mirrors.tick };
-        match receiver.receive(wait) {
-            Some((header, commands)) if !is_tripped || (header.state == State::Open as u8 && mirrors.is_flat()) => {
+        let received = receiver.receive(wait);
+        has_heard_open =
+            is_tripped && (has_heard_open || received.is_some_and(|(header, _)| header.state == State::Open as u8));
+        match received {
+            Some((header, commands)) if !is_tripped || (has_heard_open && mirrors.is_flat()) => {
                 offsets
                     .iter_mut()
                     .zip(commands)

@@ -171,6 +171,17 @@ impl Weights {
     }
 
     pub fn read_reference(&self, numbers: &Numbers, folder: &Path) -> Result<Vec<f32>> {
+        if let Numbers::File(path) = numbers {
+            let (file, shown) = (ArrayFile::open(folder.join(path), None)?, path.display());
+            let (shape, other) = (file.shape(), if self.order == SlopeOrder::Blocks { "pairs" } else { "blocks" });
+            let is_other =
+                matches!((shape, self.order), ([(3..), 2], SlopeOrder::Blocks) | ([2, (3..)], SlopeOrder::Pairs));
+            require!(
+                !is_other,
+                "{shown}: a reference of shape {shape:?} is not in the loop's `slope_order`",
+                "transpose it, or set `slope_order = \"{other}\"` if the matrix is in that order too",
+            );
+        }
         self.own_part(numbers, folder, self.order)
     }
 

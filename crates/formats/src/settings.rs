@@ -58,7 +58,15 @@ pub fn parse_toml<T: DeserializeOwned>(text: &str, keys: &[(&str, &str)]) -> Res
         let line = text.lines().nth(number).unwrap_or("").trim().chars().filter(|letter| !letter.is_control());
         let line: String = line.take(QUOTED_CHARACTERS).collect();
         let (problem, cure) = unknown_key(message, keys).unwrap_or_else(|| {
-            (message.to_owned(), "write each line as in `pitch_um = 150.0`, with a decimal point and no unit".into())
+            let cure = match message {
+                "invalid type: map, expected a sequence" => {
+                    "this section may repeat, so give it double brackets: [[name]]"
+                }
+                _ if message.ends_with("expected a sequence") => "write a list in brackets, as in `[3]`",
+                _ if message.starts_with("unknown variant") => "write one of those, in small letters",
+                _ => "write each line as in `key = 150.0` or `key = \"text\"`, with a decimal point and no unit",
+            };
+            (message.to_owned(), cure.into())
         });
         format!("line {}: {problem}\n  | {line}\nhelp: {cure}", number + 1)
     })

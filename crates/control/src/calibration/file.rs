@@ -7,8 +7,8 @@ use ndarray::ArrayView1;
 use strehl_formats::{ArrayFile, Cause, FitsWriter, Header};
 
 use super::{Facts, LoopCalibration};
-use crate::arrays::read_table;
-use crate::config::LoopFile;
+use crate::arrays::{read_mask, read_table, sites};
+use crate::config::{LoopFile, Sensor};
 use crate::error::{ControlError, Result, require};
 use crate::mirror::Mirror;
 use crate::sensor::PixelMaps;
@@ -79,6 +79,19 @@ impl StoredCalibration {
         let is_same_kind = facts.sensors.iter().map(|model| model.kind()).eq(file.sensors.iter().map(|keys| keys.kind));
         require!(is_same_kind, "{shown}: it is for another number or kind of sensors", "{cure}");
         facts.sensors.iter().try_for_each(|model| model.check().map_err(|error| error.of(&shown)))?;
+        let earlier = LoopFile::parse(&facts.loop_file).unwrap_or_default().sensors;
+        for (number, (keys, model)) in file.sensors.iter().zip(&facts.sensors).enumerate() {
+            let mask = keys.mask.as_ref().map(|mask| read_mask(&file.folder.join(mask))).transpose()?;
+            let pairs = |keys: &Sensor| [keys.subapertures, keys.pitch_px, keys.center_px];
+            let mut both = earlier.get(number).into_iter().flat_map(pairs).zip(pairs(keys));
+            require!(
+                mask.is_none_or(|mask| sites(&mask) == model.sites)
+                    && keys.lit_subapertures.is_none_or(|lit| lit == model.sites.len())
+                    && both.all(|(then, now)| now.is_none() || now == then),
+                "{shown}: sensor {number} had another `mask`, `subapertures`, `pitch_px` or `center_px` when it was made",
+                "{cure}, or remove that key",
+            );
+        }
         Ok(Self { path: path.to_owned(), facts })
     }
 

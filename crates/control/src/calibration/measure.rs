@@ -69,7 +69,8 @@ pub(crate) fn measure(rig: &mut Rig) -> Result<LoopCalibration> {
         let reference = bench.hold(&Array1::zeros(commands), REFERENCE_FRAMES)?.0;
         let delay = bench.delay(&pokes)?;
         (bench.rig.operator.say)(&format!("the delay is {delay:.2} frames; poking {commands} actuators"));
-        bench.settling = delay.ceil() as usize;
+        // A live camera's delay jitters.
+        bench.settling = delay.ceil() as usize + usize::from(file.is_live());
         Ok((reference, delay, bench.interaction(&pokes)?))
     })?;
     let basis = basis.map_or_else(|| Array2::from_diag(&pokes), |basis| basis.mapv(f64::from));

@@ -115,7 +115,9 @@ impl Scene for GigE {
         let Some(taken) = taken else { return Ok(Exposed::Nothing) };
         // Block numbers may have 16 bits, and then skip zero.
         let (block, (last, count)) = (taken[0].0, self.counts);
-        let step = if block > last { block - last } else { (block + 0xFFFF).saturating_sub(last).max(1) };
+        let wrapped = (block + 0xFFFF).checked_sub(last).filter(|step| (1..0x400).contains(step));
+        // Any other step backwards is a restart.
+        let step = if block > last { block - last } else { wrapped.unwrap_or(1) };
         self.counts = (block, if number == 0 { 0 } else { count.wrapping_add(step as u32) });
         Ok(Exposed::Arrived { number: self.counts.1, stamp_ns: taken[taken.len() - 1].1 })
     }

@@ -211,6 +211,12 @@ impl Stream {
         self.kind == FLOAT && self.slices == 1
     }
 
+    /// Tells whether its name still leads to it, from any thread.
+    pub fn name_check(&self) -> impl Fn() -> bool + use<> {
+        let (path, inode) = (self.path.clone(), self.inode);
+        move || fs::metadata(&path).is_ok_and(|file| file.ino() == inode)
+    }
+
     /// The stream that has taken this one's name, as when a camera's window changes.
     pub fn successor(&self) -> Option<Self> {
         fs::metadata(&self.path).ok().filter(|file| file.ino() != self.inode).and_then(|_| Self::open(&self.path).ok())

@@ -1,6 +1,8 @@
 //! Shared-memory streams as a loop's cameras and mirrors.
 
 use std::io::ErrorKind;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use ndarray::Array2;
@@ -8,21 +10,24 @@ use strehl_centroid::Pixels;
 
 use super::stream::{Stream, path_of};
 use super::{Arrival, Header, Kind, Piece, Sink, SizedSource, Source, now_ns};
-use crate::State;
 use crate::error::{ControlError, Result, require};
+use crate::{State, cores};
 
 /// After this long with no frame, a stream's file is looked at, in case it was made anew.
 const SILENCE: Duration = Duration::from_millis(50);
 /// An older stamp is by another clock, such as TAI.
 const OLDEST_STAMP_NS: u64 = 1_000_000_000;
 
-/// Takes the newest frame of each stream in turn. They all get the first one's count.
+/// Takes the newest frame of each stream in turn. Those written within half a frame time get the first one's count.
 struct StreamSource {
     /// Each with the count that was last read.
     streams: Vec<(Stream, u64)>,
     turn: usize,
     values: Vec<f32>,
     last_news: Instant,
+    /// When the first stream's frame was written, and the time that one of its frames takes.
+    written_ns: u64,
+    period_ns: u64,
 }
 
 fn refusal(name: &str, error: std::io::Error) -> ControlError {
@@ -36,7 +41,17 @@ pub(crate) fn open_stream_source(names: &[&str]) -> Result<SizedSource> {
     let streams: Vec<_> = names.iter().map(open).collect::<Result<_>>()?;
     let sizes = Vec::from_iter(streams.iter().map(|(stream, _)| stream.size()));
     let values = vec![1.0; sizes.iter().map(|size| size[0] * size[1]).fold(0, usize::max)];
-    Ok((Box::new(StreamSource { streams, turn: 0, values, last_news: Instant::now() }), sizes))
+    Ok((
+        Box::new(StreamSource {
+            streams,
+            turn: 0,
+            values,
+            last_news: Instant::now(),
+            written_ns: 0,
+            period_ns: u64::MAX,
+        }),
+        sizes,
+    ))
 }
 
 fn attach(mut stream: Stream) -> (Stream, u64) {
@@ -51,7 +66,10 @@ impl Source for StreamSource {
         if !wait.is_zero() {
             stream.wait(*seen, wait);
         }
-        if stream.count() == *seen {
+        let (values, written) = (&mut self.values[..stream.size()[0] * stream.size()[1]], stream.write_time_ns());
+        let is_new = stream.count() != *seen;
+        let Some(count) = is_new.then(|| stream.read(values)).flatten().filter(|_| stream.write_time_ns() == written)
+        else {
             if self.last_news.elapsed() > SILENCE {
                 self.last_news = Instant::now();
                 match stream.successor() {
@@ -61,10 +79,22 @@ impl Source for StreamSource {
                 }
             }
             return Arrival::Nothing;
+        };
+        let (apart_ns, now) = (written.abs_diff(self.written_ns), now_ns());
+        if self.turn == 0 {
+            // A camera that misses an exposure must not seem slower, but one that is slowed is soon believed.
+            let period_ns = (apart_ns / count.wrapping_sub(*seen).max(1))
+                .min(self.period_ns.saturating_add(self.period_ns / 4 + 1000));
+            (self.written_ns, self.period_ns) = (written, period_ns);
+        } else if apart_ns > self.period_ns / 2 {
+            // An older frame is passed over. A newer one waits for the first stream's next.
+            if written < self.written_ns {
+                *seen = count
+            } else {
+                self.turn = 0
+            }
+            return Arrival::Nothing;
         }
-        let values = &mut self.values[..stream.size()[0] * stream.size()[1]];
-        let (written, now) = (stream.write_time_ns(), now_ns());
-        let Some(count) = stream.read(values) else { return Arrival::Nothing };
         (*seen, self.last_news) = (count, Instant::now());
         let header = Header {
             channel: self.turn as u8,
@@ -83,6 +113,8 @@ struct StreamSink {
     /// Each actuator's place in `map`.
     places: Vec<usize>,
     map: Vec<f32>,
+    /// Raised once the stream is removed or made anew. The mirror's shape is then unknown.
+    is_orphaned: Arc<AtomicBool>,
 }
 
 /// Opens a stream with a value for each actuator or for each cell of their `grid`; or makes the latter.
@@ -104,13 +136,20 @@ pub(crate) fn open_stream_sink(name: &str, grid: &Array2<bool>) -> Result<Box<dy
         "shm://{name} is {width}×{height}, or not one frame of 32-bit floats",
         "the mirror needs {actuators} floats, or a map of {columns}×{rows}",
     );
-    Ok(Box::new(StreamSink { stream, places, map: vec![0.0; width * height] }))
+    let is_orphaned = Arc::<AtomicBool>::default();
+    let (flag, is_named) = (Arc::downgrade(&is_orphaned), stream.name_check());
+    cores::spawn("strehl-stream", None, move || {
+        while flag.upgrade().map(|flag| flag.store(!is_named(), Ordering::Relaxed)).is_some() {
+            std::thread::sleep(SILENCE);
+        }
+    })?;
+    Ok(Box::new(StreamSink { stream, places, map: vec![0.0; width * height], is_orphaned }))
 }
 
 impl Sink for StreamSink {
     fn send(&mut self, commands: &[f32], _: u32, _: State) -> (u64, bool) {
         self.places.iter().zip(commands).for_each(|(&place, &command)| self.map[place] = command);
         self.stream.publish(&self.map);
-        (self.stream.write_time_ns(), true)
+        (self.stream.write_time_ns(), !self.is_orphaned.load(Ordering::Relaxed))
     }
 }

@@ -40,6 +40,8 @@ pub(crate) struct Mirrors {
     pub tick: Duration,
     /// Commands that the system did not send, or that nobody listened to.
     pub unsent: u64,
+    /// Whether the last command was such a one.
+    pub is_unheard: bool,
     /// The stamp on the last command to the last mirror.
     pub sent_ns: u64,
     locks: Vec<File>,
@@ -120,6 +122,7 @@ impl Mirrors {
 
     /// Sends the last command again.
     pub fn hold(&mut self, frame: u32, state: State) {
+        let unsent = self.unsent;
         self.frame = frame;
         for Driven { sink, part, .. } in &mut self.driven {
             let (sent_ns, is_sent) = sink
@@ -127,6 +130,7 @@ impl Mirrors {
                 .map_or_else(|| (now_ns(), true), |sink| sink.send(&self.last[part.clone()], frame, state));
             (self.sent_ns, self.unsent) = (sent_ns, self.unsent + u64::from(!is_sent));
         }
+        self.is_unheard = self.unsent > unsent;
     }
 
     /// Sends one step towards the flat.

@@ -214,6 +214,8 @@ impl Hot {
         let (Rig { mirrors, file, cameras, .. }, commands) = (&mut self.rig, &self.pipeline.commands);
         let fault = if self.supervisor.state == State::Open {
             None
+        } else if mirrors.is_unheard {
+            Some(Reason::DeafMirror)
         } else if !light.is_enough(&file.safety) {
             Some(Reason::LostLight)
         } else if !all_finite(commands) {

@@ -71,7 +71,8 @@ impl Loop {
 
     /// Tells the operator why the loop holds or opens, until it ends. Then finishes the telemetry.
     pub fn wait(mut self) -> Result<Status> {
-        let (mut last_hold, mut has_ended) = (None::<Instant>, false);
+        let (mut last_hold, mut has_ended, mut told) = (None::<Instant>, false, None);
+        let mut first_look = self.server.is_some().then(|| Instant::now() + QUIET_TIME);
         while !has_ended {
             std::thread::sleep(Duration::from_millis(10));
             has_ended = self.thread.as_ref().is_none_or(JoinHandle::is_finished);
@@ -82,7 +83,19 @@ impl Loop {
                     }
                     last_hold = Some(Instant::now());
                 }
-                (self.operator.say)(&state.describe(reason));
+                if told.replace((state, reason)) != Some((state, reason)) {
+                    (self.operator.say)(&state.describe(reason));
+                }
+            }
+            if first_look.is_some_and(|time| time < Instant::now()) {
+                let waiting = self.remote.status().ok().filter(|status| status.frames == 0);
+                let useless = waiting.as_ref().map_or(0, |status| status.packets.malformed + status.dropped);
+                first_look = waiting.filter(|_| useless == 0).map(|_| Instant::now() + QUIET_TIME);
+                if useless > 0 {
+                    (self.operator.say)(
+                        "packets come, but no whole frame: check their format, and each sensor's `size_px`",
+                    );
+                }
             }
         }
         self.finish()

@@ -71,7 +71,6 @@ pub(super) fn start(file: &LoopFile, options: &RunOptions, operator: &Operator) 
     let server = listener.map(|listener| page::serve(listener, Arc::clone(&remote), description)).transpose()?;
     let state = if options.close || !file.drives_hardware() { State::Closed } else { State::Open };
     let frames = file.run.frames.or(rig.player.as_ref().and_then(|player| player.scene.length()));
-    let is_live = matches!(file.sensors[0].input, Some(Endpoint::Udp(_) | Endpoint::Stream(_) | Endpoint::GigE(_)));
     let mut hot = Hot {
         pipeline: Pipeline::new(front, engine, shape.commands, open_loop_delay),
         supervisor: Supervisor::new(state, Duration::from_secs_f64(1e-3 * file.safety.hold_ms), tellings),
@@ -85,7 +84,7 @@ pub(super) fn start(file: &LoopFile, options: &RunOptions, operator: &Operator) 
         law: Law { gain: file.control.gain, leak: file.control.leak },
         tally: Tally::default(),
         timings: Timings::default(),
-        corrected_ns: is_live.then_some([0; 2]),
+        corrected_ns: file.is_live().then_some([0; 2]),
         rig,
     };
     let (ready, readiness) = mpsc::channel();
@@ -181,7 +180,9 @@ fn engine_plan(rig: &mut Rig, front: &Front, placement: &Placement) -> Result<En
         gpus: keys.gpus.clone(),
         ..EnginePlan::new(keys.backend, rig.file.control.precision)
     };
-    if keys.raw_pixels && keys.backend == Backend::Cuda {
+    // A stream's pixels come as floats, and whole, so its slopes are made here.
+    let is_stream = matches!(rig.file.sensors[0].input, Some(Endpoint::Stream(_)));
+    if keys.raw_pixels && keys.backend == Backend::Cuda && !is_stream {
         let unfit = || {
             ControlError::input("`raw_pixels` is for a single pyramid sensor, without pseudo open loop", "turn it off")
         };

@@ -28,6 +28,8 @@ pub enum Reason {
     StaleFrames,
     /// Another rank gives no products.
     SilentRank,
+    /// Nothing listens at a mirror's output, or its stream was made anew.
+    DeafMirror,
     /// Too many actuators at their limits.
     Clipped,
     /// The matrix gave a NaN or an infinity.
@@ -40,6 +42,7 @@ impl fmt::Display for Reason {
             Self::LostLight => "the light is lost",
             Self::StaleFrames => "the frames are stale",
             Self::SilentRank => "another rank is silent",
+            Self::DeafMirror => "nothing takes a mirror's commands",
             Self::Clipped => "too many actuators are clipped",
             Self::NotFinite => "the commands are not finite",
         })
@@ -92,7 +95,12 @@ impl Supervisor {
             (State::Closed, Some(_)) => {
                 (self.state, self.reason, self.held) = (State::Holding, fault, (Instant::now(), false))
             }
-            (State::Holding, None) => (self.state, self.reason) = (State::Closed, None),
+            (State::Holding, None) => {
+                (self.state, self.reason) = (State::Closed, None);
+                if self.held.1 {
+                    self.tell();
+                }
+            }
             (State::Holding, Some(_)) if self.held.0.elapsed() >= self.hold => {
                 (self.state, self.reason) = (State::Open, fault);
                 self.tell();

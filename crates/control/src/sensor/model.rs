@@ -66,7 +66,7 @@ impl SensorModel {
             frames[1..].iter().fold(frames[0].map(known), |sum, frame| sum + frame.map(known)) / frames.len() as f32;
         let (size_px, geometry) = ([mean.ncols(), mean.nrows()], Geometry::new(keys, folder, &mean)?);
         let (sites, optics) = match (keys.kind, geometry) {
-            (SensorKind::Pyramid, Some(geometry)) => pyramid(&geometry, &mean),
+            (SensorKind::Pyramid, Some(geometry)) => pyramid(&geometry, &mean)?,
             (SensorKind::Pyramid, None) => {
                 return Err(ControlError::input(
                     "the size of the pyramid's pupils is not given",
@@ -218,7 +218,7 @@ fn shack_hartmann(layout: &Layout, origins: &[[f64; 2]], frames: &[Array2<f32>])
     Ok((sites.collect(), Optics::ShackHartmann { basis_px, spots, lenslets: lenslets.collect() }))
 }
 
-fn pyramid(geometry: &Geometry, mean: &Array2<f32>) -> (Vec<[i32; 2]>, Optics) {
+fn pyramid(geometry: &Geometry, mean: &Array2<f32>) -> Result<(Vec<[i32; 2]>, Optics)> {
     let Geometry { mask, count, pitch_px, center_px } = geometry;
     let from_middle = |at: usize, axis: usize| (2 * at + 1) as f64 / count[axis] as f64 - 1.0;
     let disc = || {
@@ -232,11 +232,18 @@ fn pyramid(geometry: &Geometry, mean: &Array2<f32>) -> (Vec<[i32; 2]>, Optics) {
             (center_px[axis] + side[axis] * pitch_px[axis] - 0.5 * (count[axis] - 1) as f64).round() as usize
         })
     });
-    let light = |[x, y]: [usize; 2], site: &[i32; 2]| {
-        mean.get([y + site[1] as usize, x + site[0] as usize]).map_or(0.0, |&light| f64::from(light))
-    };
-    let flux: f64 = corners_px.iter().flat_map(|&corner| sites.iter().map(move |site| light(corner, site))).sum();
-    let background = quantile(&mut Vec::from_iter(mean.iter().map(|&value| f64::from(value))), 0.05);
-    let (flux_adu, background_adu) = ((flux / sites.len() as f64) as f32, 4.0 * background as f32);
-    (sites, Optics::Pyramid { corners_px, flux_adu, background_adu })
+    let (mut outside, mut flux) = (mean.mapv(|light| Some(f64::from(light))), 0.0);
+    for ([x, y], site) in corners_px.iter().flat_map(|&corner| sites.iter().map(move |site| (corner, site))) {
+        flux += outside.get_mut([y + site[1] as usize, x + site[0] as usize]).and_then(Option::take).unwrap_or(0.0);
+    }
+    let (flux, mut outside) = (flux / sites.len() as f64, Vec::from_iter(outside.into_iter().flatten()));
+    // These two lie a standard deviation apart in noise.
+    let [background, quarter] =
+        [0.05, 0.25].map(|share| if outside.is_empty() { 0.0 } else { quantile(&mut outside, share) });
+    require!(
+        flux / 4.0 - quarter > 3.0 * (quarter - background),
+        "the pyramid's pupils are no brighter than the rest of the frame",
+        "check the light, and `subapertures`, `pitch_px` and `center_px`",
+    );
+    Ok((sites, Optics::Pyramid { corners_px, flux_adu: flux as f32, background_adu: 4.0 * background as f32 }))
 }

@@ -18,6 +18,7 @@ use crate::error::{SimulateError, check};
 /// The science image's side, with a sample on the axis, and its step in `λ/D`.
 const SCIENCE_PX: usize = 65;
 const SCIENCE_STEP: f32 = 0.4;
+const MOST_PYRAMID_SAMPLES: usize = 128;
 const BIAS_ADU: f64 = 100.0;
 
 /// One frozen layer of the atmosphere.
@@ -149,7 +150,10 @@ impl Telescope {
             self.subapertures,
             match self.sensor {
                 SensorKind::ShackHartmann => (LENSLET_SAMPLES, Sensor::ShackHartmann(ShackHartmann::new(self.cell_px))),
-                SensorKind::Pyramid => (1, Sensor::Pyramid(Pyramid::new(self.subapertures, self.modulation))),
+                SensorKind::Pyramid => {
+                    let each = self.pyramid_samples();
+                    (each, Sensor::Pyramid(Pyramid::new(self.subapertures, each, self.modulation)))
+                }
             },
         );
         let (samples, lit) = (across * each, self.lit_subapertures.map(|count| nearest_the_centre(across, count)));
@@ -175,6 +179,12 @@ impl Telescope {
             camera: detector.plan([self.frame_px(); 2])?,
             science: Imager::new(samples, SCIENCE_PX, SCIENCE_STEP),
         })
+    }
+
+    /// The samples across a pyramid's pixel: two to Fried's parameter, or the phase would wrap between them.
+    fn pyramid_samples(&self) -> usize {
+        let (across, r0_m) = (self.subapertures, self.r0_m * (self.wavelength_nm / 500.0).powf(1.2));
+        ((2.0 * self.diameter_m / across as f64 / r0_m).ceil() as usize).clamp(1, MOST_PYRAMID_SAMPLES / across)
     }
 
     fn validate(&self) -> Result<(), SimulateError> {

@@ -52,10 +52,13 @@ pub(super) struct Pyramid {
     prism: Array2<Complex32>,
     /// The modulation's tilts, in waves across the pupil.
     tilts: Vec<[f32; 2]>,
+    /// The samples across one of the camera's pixels.
+    each: usize,
 }
 
 impl Pyramid {
-    pub fn new(pupil_px: usize, modulation: f64) -> Self {
+    pub fn new(subapertures: usize, each: usize, modulation: f64) -> Self {
+        let pupil_px = subapertures * each;
         let side = 4 * pupil_px;
         // The apex lies between samples, so that no face gets more than another.
         let slope = |index: usize| (index.min(side - 1 - index) as f32 + 0.5) * 0.75 * pupil_px as f32 / side as f32;
@@ -64,14 +67,14 @@ impl Pyramid {
         let points = ((MODULATION_POINTS * modulation).ceil() as usize).next_multiple_of(4).max(1);
         let tilt = |point: usize| Complex32::from_polar(modulation as f32, TAU * (point as f32 + 0.5) / points as f32);
         let tilts = (0..points).map(|point| [tilt(point).re - 0.125, tilt(point).im - 0.125]).collect();
-        Self { fft: SquareFft::new(side), prism, tilts }
+        Self { fft: SquareFft::new(side), prism, tilts, each }
     }
 
     pub fn light(&self, field: &Array2<f32>) -> Array2<f32> {
         let (pupil_px, side) = (field.nrows(), self.prism.nrows());
         let (corner, margin) = (3 * pupil_px / 2, pupil_px / 2);
         let scale = 1.0 / ((side as f32).powi(4) * self.tilts.len() as f32);
-        let mut light = Array2::zeros((3 * pupil_px, 3 * pupil_px));
+        let mut light = Array2::<f32>::zeros((3 * pupil_px, 3 * pupil_px));
         for [x, y] in &self.tilts {
             let mut padded = Array2::zeros((side, side));
             for (row, column) in ndarray::indices((pupil_px, pupil_px)) {
@@ -84,6 +87,7 @@ impl Pyramid {
             let seen = image.slice(s![margin..side - margin, margin..side - margin]);
             light.zip_mut_with(&seen, |light, amplitude| *light += scale * amplitude.norm_sqr());
         }
-        light
+        ndarray::Zip::from(light.exact_chunks((self.each, self.each)))
+            .map_collect(|pixel| pixel.sum() / pixel.len() as f32)
     }
 }

@@ -25,8 +25,8 @@ use crate::error::{ControlError, Result, require};
 
 /// A kernel with no input for this long ends, and frees its GPU. The next frame starts it again.
 pub const IDLE_TIME: Duration = Duration::from_secs(2);
-/// Long enough for another idle kernel to leave the GPU.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// The time allowed for a frame; and for one that starts the kernel, when another may have to idle out first.
+const PATIENCE: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(10)];
 
 /// What a kernel needs to turn a pyramid sensor's raw pixels into slopes.
 #[derive(Clone, Debug)]
@@ -76,11 +76,11 @@ struct Kernel {
 }
 
 impl Kernel {
-    /// Starts the kernel on `frame`, unless it is running.
-    fn keep_running(&mut self, frame: u32) -> Result<()> {
+    /// Starts the kernel on `frame`, unless it is running. True if it was started.
+    fn keep_running(&mut self, frame: u32) -> Result<bool> {
         let header = self.mailbox.header();
         if header.has_ended.load(Acquire) == 0 {
-            return Ok(());
+            return Ok(false);
         }
         self.device.wait()?;
         header.has_ended.store(0, Relaxed);
@@ -88,8 +88,9 @@ impl Kernel {
         // SAFETY: the relay starts with its progress, and `build` sized the rest for this launch.
         unsafe {
             self.device.upload(self.launch.relay, &self.launch.start.to_ne_bytes())?;
-            self.device.launch(&self.launch, layout::blocks(&self.launch))
+            self.device.launch(&self.launch, layout::blocks(&self.launch))?;
         }
+        Ok(true)
     }
 }
 
@@ -175,14 +176,14 @@ impl Engine for Gpus {
     }
 
     fn finish(&mut self, mut commands: &mut [f32]) -> Result<()> {
-        let start = Instant::now();
+        let (start, mut has_started) = (Instant::now(), false);
         for kernel in &mut self.kernels {
             let own = commands.split_off_mut(..kernel.launch.rows as usize).expect("a command a row");
             let block_rows = kernel.launch.block_rows as usize;
             for (worker, commands) in own.chunks_mut(block_rows).enumerate() {
                 while kernel.mailbox.finished()[worker].load(Acquire) != self.frame {
-                    kernel.keep_running(self.frame)?;
-                    if start.elapsed() > PATIENCE {
+                    has_started |= kernel.keep_running(self.frame)?;
+                    if start.elapsed() > PATIENCE[usize::from(has_started)] {
                         return Err(ControlError::failed("the GPU gave no commands", "it has hung, or is taken"));
                     }
                     std::hint::spin_loop();

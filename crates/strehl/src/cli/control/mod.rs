@@ -5,7 +5,7 @@ mod run;
 mod steer;
 mod timing;
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -74,10 +74,9 @@ fn operator() -> Result<Operator, Error> {
     use signal_hook::consts;
     let operator =
         Operator { say: Arc::new(|text| drop(writeln!(std::io::stderr(), "{text}"))), ..Operator::default() };
-    let mut signals = vec![consts::SIGINT, consts::SIGTERM];
-    // Under `nohup` there is no terminal, and a hang-up stays ignored.
+    let mut signals = consts::TERM_SIGNALS.to_vec();
     #[cfg(unix)]
-    signals.extend(std::io::stderr().is_terminal().then_some(consts::SIGHUP));
+    signals.extend((!Operator::ignores_hangups()).then_some(consts::SIGHUP));
     for signal in signals {
         let registered = signal_hook::flag::register(signal, Arc::clone(&operator.stop));
         registered.map_err(|error| Error::Failed(format!("cannot catch Ctrl-C: {error}")))?;
