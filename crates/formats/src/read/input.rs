@@ -20,6 +20,8 @@ pub(super) struct Input {
     position: u64,
     /// What is still to be inflated.
     rest: Option<Box<MultiGzDecoder<Input>>>,
+    /// A place, and the byte that is read there instead of the stored one.
+    pub overlay: Option<(u64, u8)>,
 }
 
 impl Input {
@@ -29,13 +31,13 @@ impl Input {
             return Err(Cause::NotAFile);
         }
         let store = Box::new(File::open(path)?);
-        Ok(Self { store, stored_bytes: metadata.len(), position: 0, rest: None })
+        Ok(Self { store, stored_bytes: metadata.len(), position: 0, rest: None, overlay: None })
     }
 
     /// An empty store for inflated data.
     pub fn spool() -> Self {
         let store = Box::new(SpooledTempFile::new(RUN_BYTES));
-        Self { store, stored_bytes: 0, position: 0, rest: None }
+        Self { store, stored_bytes: 0, position: 0, rest: None, overlay: None }
     }
 
     /// The gzip stream that this input holds.
@@ -106,6 +108,11 @@ impl Read for Input {
         }
         self.store.seek(SeekFrom::Start(self.position))?;
         let bytes = self.store.read(buffer)?;
+        if let Some((place, byte)) = self.overlay
+            && let Some(offset) = place.checked_sub(self.position).filter(|&offset| offset < bytes as u64)
+        {
+            buffer[offset as usize] = byte;
+        }
         self.position += bytes as u64;
         Ok(bytes)
     }

@@ -18,6 +18,9 @@ type Reader = tiff::decoder::Decoder<BufReader<Input>>;
 
 // Values of the PhotometricInterpretation tag above this are not grey, RGB or a palette.
 const PALETTE: usize = 3;
+const GREY: u8 = 1;
+/// The version number in the header.
+const BIGTIFF: u16 = 43;
 
 struct Pages {
     reader: Reader,
@@ -88,6 +91,24 @@ fn tag(reader: &mut Reader, tag: Tag, default: usize) -> Result<usize, Cause> {
     Ok(values.and_then(|values| values.first().copied()).unwrap_or(default))
 }
 
+/// Where the current page's directory holds the low byte of a tag whose value is one 16-bit number.
+fn place_of_value(reader: &mut Reader, tag: Tag) -> Result<u64, Cause> {
+    let (directory, is_big_endian) =
+        (reader.ifd_pointer().ok_or(Cause::NoImage)?.0, reader.byte_order() == ByteOrder::BigEndian);
+    let mut short_at = |place: u64| {
+        let mut bytes = [0; 2];
+        reader.inner().get_mut().read_at(place, &mut bytes)?;
+        Ok::<_, Cause>(if is_big_endian { u16::from_be_bytes(bytes) } else { u16::from_le_bytes(bytes) })
+    };
+    // The bytes of the entries' count, of one entry, and before its value.
+    let [count, entry, value] = if short_at(2)? == BIGTIFF { [8, 20, 12] } else { [2, 12, 8] };
+    let mut place = directory + count;
+    while short_at(place)? != tag.to_u16() {
+        place += entry;
+    }
+    Ok(place + value + u64::from(is_big_endian))
+}
+
 /// The current page's layout once the library has inflated it.
 fn layout(reader: &mut Reader, file_bytes: u64) -> Result<Decoder, Cause> {
     let (columns, rows) = reader.dimensions().map_err(cause)?;
@@ -121,19 +142,20 @@ fn layout(reader: &mut Reader, file_bytes: u64) -> Result<Decoder, Cause> {
 }
 
 impl Pages {
-    /// The library reads no palettes, but plain strips of 8-bit indices need no decoding.
-    fn read_palette(&mut self, frame: &mut Frame) -> Result<(), Cause> {
+    /// The library reads no palettes, but it inflates the indices of a page that it takes to be grey.
+    fn read_palette(&mut self, page: usize, frame: &mut Frame) -> Result<(), Cause> {
         let reader = &mut self.reader;
         let palette = reader.get_tag_u16_vec(Tag::ColorMap).map_err(cause)?;
-        let strips = reader.find_tag_unsigned_vec::<u64>(Tag::StripOffsets).map_err(cause)?;
-        let plain = tag(reader, Tag::Compression, 1)? == 1 && palette.len() == 3 * 256;
-        let Some(strips) = strips.filter(|_| plain) else {
-            return Err(Cause::Unsupported("a compressed or tiled TIFF with a palette".into()));
-        };
-        let strip_bytes = reader.chunk_dimensions().1 as usize * self.shape.1;
-        for (strip, start) in self.bytes.chunks_mut(strip_bytes).zip(strips) {
-            reader.inner().get_mut().read_at(start, strip)?;
+        let is_bytes = tag(reader, Tag::BitsPerSample, 1)? == 8 && tag(reader, Tag::SamplesPerPixel, 1)? == 1;
+        if !is_bytes || palette.len() != 3 * 256 {
+            return Err(Cause::Unsupported("a TIFF whose palette is not of 256 colours".into()));
         }
+        let place = place_of_value(reader, Tag::PhotometricInterpretation)?;
+        reader.inner().get_mut().overlay = Some((place, GREY));
+        let reloaded = reader.seek_to_image(page);
+        reader.inner().get_mut().overlay = None;
+        self.bytes.resize(self.shape.0 * self.shape.1, 0);
+        reloaded.and_then(|()| reader.read_image_bytes(&mut self.bytes)).map_err(cause)?;
         let colour = |index: u8| [0, 256, 512].map(|at| (palette[at + usize::from(index)] >> 8) as u8);
         let colours: Vec<u8> = self.bytes.iter().copied().flat_map(colour).collect();
         let encoding = Encoding::new(Kind::Unsigned, 1, false)?;
@@ -158,8 +180,7 @@ impl Source for Pages {
             return Err(Cause::WrongSize { found: decoder.plane.shape, expected: self.shape });
         }
         if tag(&mut self.reader, Tag::PhotometricInterpretation, 1)? == PALETTE {
-            self.bytes.resize(self.shape.0 * self.shape.1, 0);
-            return self.read_palette(frame);
+            return self.read_palette(self.pages[index], frame);
         }
         // The library drops extra samples that are not alpha.
         let bytes = self.reader.image_buffer_layout().map_err(cause)?.complete_len;
