@@ -7,9 +7,10 @@
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 use strehl_compute::dispatch;
+use strehl_compute::linalg::SmallCholesky;
 use strehl_compute::stats::{median_and_spread, quantile};
 
-use crate::calibration::{Calibration, Layout, Lenslet};
+use crate::calibration::{Calibration, Layout, Lenslet, Walls};
 use crate::design::Exposure;
 use crate::image::{Image, widen, with_pixels};
 use crate::model::Shape;
@@ -29,6 +30,11 @@ const OUTLIER_CHI2: f32 = 14.0;
 const MEDIAN_SAMPLES: usize = 41;
 /// A pattern is removed when it adds this share to the positions' variance.
 const WORTH_REMOVING: f64 = 0.05;
+/// So are stripes that add this share to the variance of a row's mean position.
+const SHARED_STRIPE: f64 = 0.3;
+/// Glare is removed when its shifts add this much to χ² over all spots, and it shows at this many σ.
+const GLARE_CHI2: f64 = 3.0;
+const GLARE_SIGMAS: f64 = 4.0;
 
 /// The patterns that a background holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,9 +60,11 @@ impl BackgroundPattern {
 #[derive(Clone, Debug)]
 pub(crate) struct Flattener {
     size: [usize; 2],
+    spots: usize,
     /// Whether to remove column stripes, and row stripes.
     stripes: [bool; 2],
     stamps: Vec<Array2<f32>>,
+    walls: Option<Walls>,
     /// For each column, and each row: the surface's node before it, and the way to the next.
     between_nodes: [Vec<(usize, f32)>; 2],
     nodes: [usize; 2],
@@ -92,7 +100,11 @@ impl FlattenerSpace {
 impl Flattener {
     pub fn new(layout: &Layout, calibration: &Calibration, pattern: BackgroundPattern) -> Self {
         let (cell, fwhm) = (layout.cell_px(), calibration.model.fwhm_px());
-        let cells = if calibration.wings_overlap { 1.5 } else { 0.5 };
+        let cells = match (calibration.wings_overlap, calibration.walls) {
+            (true, _) => 1.5,
+            (false, Some(_)) => 0.75,
+            (false, None) => 0.5,
+        };
         let wings = if calibration.model.shape == Shape::Gaussian {
             2.0
         } else if calibration.noise.misfit > 0.01 {
@@ -119,8 +131,10 @@ impl Flattener {
         });
         let mut flattener = Self {
             size: layout.size,
+            spots: layout.lenslets.len(),
             stripes: [pattern.column_stripes, pattern.row_stripes],
             stamps: stamps.collect(),
+            walls: calibration.walls,
             between_nodes,
             nodes,
             probes: Vec::new(),
@@ -219,6 +233,8 @@ impl Flattener {
     /// Which of the patterns in `space` move the spots enough to be worth removing.
     pub fn worthwhile(&self, space: &FlattenerSpace, exposure: Exposure) -> BackgroundPattern {
         let floor = f64::from(self.floor);
+        // A whole row of spots shares one stripe's error.
+        let least_share = WORTH_REMOVING.min(SHARED_STRIPE / (self.spots as f64).sqrt());
         let harmful = |axis: usize| {
             // Differences between neighbouring lines leave out what is smooth, and differences of
             // those across a cell leave out the lattice.
@@ -229,23 +245,59 @@ impl Flattener {
             let largest = quantile(&mut steps.iter().map(|step| step.abs()).collect::<Vec<_>>(), 0.9) / 1.645;
             let variance = 0.5 * median_and_spread(&mut steps).1.max(largest).powi(2);
             let noise = 2.5 * floor / self.size[1 - axis] as f64;
-            variance > 3.0 * noise && variance * exposure.stripes[axis] > WORTH_REMOVING
+            variance > 3.0 * noise && variance * exposure.stripes[axis] > least_share
         };
         let slopes = |axis: usize| {
-            let (step, block_px) =
-                (if axis == 0 { 1 } else { self.nodes[0] }, self.size[axis] as f64 / self.nodes[axis] as f64);
-            let has_next = |node: &usize| axis == 1 || !(node + 1).is_multiple_of(self.nodes[0]);
-            let pairs = (0..space.surface.len() - step).filter(has_next);
-            // A real slope goes on from one pair of nodes to the pair beside it; noise does not.
-            let slope = |node: usize| f64::from(space.surface[node + step] - space.surface[node]) / block_px;
-            let aside = self.nodes[0] + 1 - step;
-            let beside = pairs.filter(|node| node + aside + step < space.surface.len());
-            let mut products: Vec<f64> = beside.map(|node| slope(node) * slope(node + aside)).collect();
+            let mut products = self.slope_products(axis, |node| space.surface[node].into());
             let (high, low) = (quantile(&mut products, 0.75), quantile(&mut products, 0.25));
             let (variance, noise) = (high + low.min(0.0), -low.min(0.0));
             variance > 3.0 * noise && variance * exposure.slope[axis] > WORTH_REMOVING
         };
-        BackgroundPattern { uneven: slopes(0) || slopes(1), column_stripes: harmful(0), row_stripes: harmful(1) }
+        let uneven = slopes(0) || slopes(1) || self.has_glare(space, exposure);
+        BackgroundPattern { uneven, column_stripes: harmful(0), row_stripes: harmful(1) }
+    }
+
+    /// Products of slopes of the nodes' `level`, side by side. A real slope goes on from one pair of
+    /// nodes to the pair beside it; noise does not.
+    fn slope_products(&self, axis: usize, level: impl Fn(usize) -> f64) -> Vec<f64> {
+        let [columns, rows] = self.nodes;
+        let (step, aside) = if axis == 0 { (1, columns) } else { (columns, 1) };
+        let block_px = self.size[axis] as f64 / self.nodes[axis] as f64;
+        let slope = |node: usize| (level(node + step) - level(node)) / block_px;
+        let corners = (0..rows - 1).flat_map(|row| row * columns..(row + 1) * columns - 1);
+        corners.map(|node| slope(node) * slope(node + aside)).collect()
+    }
+
+    /// Whether the surface curves enough to bend the wavefront. A slope too slight to matter to one
+    /// spot moves hundreds alike. A plane only tilts it, and the spots' own far wings are no glare.
+    fn has_glare(&self, space: &FlattenerSpace, exposure: Exposure) -> bool {
+        let terms = |node: usize| {
+            let [columns, rows] = self.block(node);
+            let lines = rows.clone().map(|row| space.light[row * self.size[0]..][columns.clone()].iter().sum::<f32>());
+            let light = f64::from(lines.sum::<f32>()) / (columns.len() * rows.len()) as f64;
+            [1.0, (node % self.nodes[0]) as f64, (node / self.nodes[0]) as f64, light]
+        };
+        let terms: Vec<[f64; 4]> = (0..space.surface.len()).map(terms).collect();
+        let (mut information, mut projections) = ([[0.0; 4]; 4], [0.0; 4]);
+        for (terms, &level) in terms.iter().zip(&space.surface) {
+            for (i, term) in terms.iter().enumerate() {
+                information[i].iter_mut().zip(terms).for_each(|(sum, other)| *sum += term * other);
+                projections[i] += term * f64::from(level);
+            }
+        }
+        let Some(plain) = SmallCholesky::new(&information).map(|factors| factors.solve(projections)) else {
+            return false;
+        };
+        let rest =
+            |node: usize| f64::from(space.surface[node]) - (0..4).map(|i| plain[i] * terms[node][i]).sum::<f64>();
+        let shares =
+            |axis: usize| self.slope_products(axis, rest).into_iter().map(move |slope| slope * exposure.slope[axis]);
+        let shares: Vec<f64> = shares(0).chain(shares(1)).collect();
+        let total: f64 = shares.iter().sum();
+        // Noise gives as many negative products as positive ones.
+        let noise = (2.0 * shares.iter().map(|share| share.min(0.0).powi(2)).sum::<f64>()).sqrt();
+        let chi2 = 2.0 * self.spots as f64 * total / shares.len() as f64;
+        total > GLARE_SIGMAS * noise && chi2 > GLARE_CHI2
     }
 
     /// The columns and rows nearest to a node of the surface.
@@ -267,6 +319,10 @@ impl Flattener {
         light.fill(0.0);
         let (rows, columns) = self.stamps[0].dim();
         for [x, y, flux] in spots.filter(|spot| spot.iter().all(|part| part.abs() < 1e30)) {
+            let room = [(0, x), (1, y)].map(|(axis, at)| {
+                let side = self.size[axis] as i32;
+                self.walls.map_or([0, side], |walls| walls.around(axis, at).map(|wall| wall.clamp(0, side)))
+            });
             let fine = |at: f32| nearest((f64::from(at) + 0.5) * PHASES as f64 - 0.5);
             let (x, y, phases) = (fine(x), fine(y), PHASES as i32);
             let stamp = &self.stamps[(y.rem_euclid(phases) * phases + x.rem_euclid(phases)) as usize];
@@ -274,7 +330,7 @@ impl Flattener {
             let corner =
                 [x.div_euclid(phases) as i64 - columns as i64 / 2, y.div_euclid(phases) as i64 - rows as i64 / 2];
             let [across, down] = [(0, columns), (1, rows)].map(|(axis, side)| {
-                let within = |pixel: i64| pixel.clamp(0, self.size[axis] as i64) as usize;
+                let within = |pixel: i64| pixel.clamp(room[axis][0].into(), room[axis][1].into()) as usize;
                 within(corner[axis])..within(corner[axis] + side as i64)
             });
             for row in down.filter(|_| !across.is_empty()) {

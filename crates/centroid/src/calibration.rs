@@ -21,12 +21,14 @@ pub struct Lenslet {
     /// Its spot's usual χ² a pixel, where that is above the noise's 1. A lenslet that the pupil's
     /// rim cuts never fits the model, and knowing so keeps it on the fast path.
     pub misfit: f64,
+    /// How far its spot's wings lie from where the core puts them, in x and y. A sign of bias.
+    pub skew_px: [f64; 2],
 }
 
 impl Lenslet {
     /// A lenslet whose spot is like the model.
     pub fn new(index: [i32; 2], position_px: [f64; 2]) -> Self {
-        Self { index, position_px, width: 1.0, misfit: 1.0 }
+        Self { index, position_px, width: 1.0, misfit: 1.0, skew_px: [0.0; 2] }
     }
 }
 
@@ -97,6 +99,11 @@ impl Noise {
     pub fn of_camera(read_noise_e: f64, gain_e_per_adu: f64) -> Self {
         Self { floor: (read_noise_e / gain_e_per_adu).powi(2), per_count: gain_e_per_adu.recip(), misfit: 0.0 }
     }
+
+    /// The floor, but not under about half an electron², or one photon in a dark pixel would count as an outlier.
+    pub(crate) fn least_floor(self) -> f64 {
+        self.floor.max(0.4 * self.per_count.powi(2))
+    }
 }
 
 /// Lines along the rows and columns that no spot's light crosses, as a field stop makes.
@@ -110,6 +117,14 @@ pub struct Walls {
 }
 
 impl Walls {
+    /// Along `axis`, the first pixel of the cell that holds `at_px`, and the one past its last.
+    #[inline(always)]
+    pub(crate) fn around(self, axis: usize, at_px: f32) -> [i32; 2] {
+        let (corner_px, pitch_px) = (self.corner_px[axis], self.pitch_px[axis]);
+        let cell = ((at_px - corner_px) / pitch_px - 0.5).round_ties_even();
+        [cell, cell + 1.0].map(|wall| (wall * pitch_px + corner_px).round_ties_even() as i32)
+    }
+
     /// Whether nearly all of the layout's spots lie in the middle half of a cell.
     pub(crate) fn leave_room(self, layout: &Layout) -> bool {
         let is_near_wall = |lenslet: &&Lenslet| {

@@ -100,13 +100,16 @@ impl Design {
 
         // A step from δ away loses (δ/σ)² of the information, and errs by about δ²/(7σ).
         let sigma = model.sigma_px();
+        // It also leaves (δ/σ)²/2 of the peak in the residuals, which learning would take for the spots' own misfit.
+        let is_fine = whole_spot && model.is_undersampled();
         let spacing = [0, 1].map(|axis| {
             let error_px = gains.variance[axis].sqrt() / flux;
-            (0.3 * sigma[axis]).min(2.0 * (sigma[axis] * error_px).sqrt())
+            (0.3 * sigma[axis]).min(2.0 * (sigma[axis] * error_px).sqrt()) * if is_fine { 0.6 } else { 1.0 }
         });
         let dark_error = trial.dark_error();
         let wanted = spacing.map(|spacing| (1.0 / spacing - 0.2).ceil().clamp(1.0, MOST_KNOTS_PER_PX));
-        let most_knots = (MOST_KNOT_VALUES / window.len() as f64).max(LEAST_KNOTS_ALLOWED);
+        let least_knots = if is_fine { MOST_KNOTS_PER_PX.powi(2) } else { LEAST_KNOTS_ALLOWED };
+        let most_knots = (MOST_KNOT_VALUES / window.len() as f64).max(least_knots);
         let afforded = (most_knots / (wanted[0] * wanted[1])).sqrt().min(1.0);
         let knots_per_px = wanted.map(|count| (count * afforded + 0.2).max(1.0) as usize);
         // An undersampled spot's pixels curve more sharply with its place.

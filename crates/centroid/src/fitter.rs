@@ -3,7 +3,7 @@
 use strehl_compute::InstructionSet;
 use strehl_compute::simd::{Aligned, Floats, Lanes};
 
-use crate::calibration::{Calibration, Layout, Walls};
+use crate::calibration::{Calibration, Layout, Noise, Walls};
 use crate::design::Design;
 use crate::error::CentroidError;
 use crate::image::Image;
@@ -82,10 +82,11 @@ impl Fitter {
         // Learning makes many plans, and follows the widths as it goes.
         let likely_widths = (1.5 + 3.0 * calibration.width_spread / WIDTH_STEP) as i32;
         let widths_each_side = if whole_spot { likely_widths.clamp(2, WIDTHS_EACH_SIDE) } else { WIDTHS_EACH_SIDE };
+        let noise = if whole_spot { design.noise } else { scaling_noise(&design, calibration) };
         Ok(Self {
             instructions: InstructionSet::best(),
             knots: Knots::new(&design.profile, Phases { window, per_px: design.knots_per_px }, widths_each_side),
-            variance: Variance::new(window, design.noise, design.peak, spill),
+            variance: Variance::new(window, noise, design.peak, spill),
             coordinates: window.coordinates(),
             size: layout.size,
             dead_columns: calibration.dead_columns.clone(),
@@ -144,10 +145,8 @@ impl Fitter {
     pub fn room(&self, spot: usize) -> [[i32; 2]; 2] {
         [0, 1].map(|axis| {
             let side = self.size[axis] as i32;
-            let Some(Walls { corner_px, pitch_px }) = self.walls else { return [0, side] };
-            let cell = ((self.homes[axis][spot] - corner_px[axis]) / pitch_px[axis] - 0.5).round_ties_even();
-            [cell, cell + 1.0]
-                .map(|wall| ((wall * pitch_px[axis] + corner_px[axis]).round_ties_even() as i32).clamp(0, side))
+            let Some(walls) = self.walls else { return [0, side] };
+            walls.around(axis, self.homes[axis][spot]).map(|wall| wall.clamp(0, side))
         })
     }
 
@@ -178,6 +177,15 @@ impl Fitter {
         };
         excess > 5.0 * noise && (outshines([1, 0]) || outshines([0, 1]))
     }
+}
+
+/// The design's noise, with the part of its floor that stands for the model's own error made to follow
+/// each spot's flux. A plan from bright spots then states right errors for dim ones.
+fn scaling_noise(design: &Design, calibration: &Calibration) -> Noise {
+    let Noise { floor, per_count, misfit } = design.noise;
+    let of_camera = calibration.noise.least_floor().max(0.01 * floor);
+    let of_model = (floor - of_camera).max(0.0).sqrt() / (calibration.flux_adu * design.peak);
+    Noise { floor: of_camera, per_count, misfit: misfit.hypot(of_model) }
 }
 
 /// Taken from a spot a fifth narrower than the model, centred on a pixel.

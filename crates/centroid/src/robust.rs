@@ -34,6 +34,8 @@ pub(crate) struct Estimate {
     pub response: f64,
     /// χ² a pixel.
     pub misfit: f64,
+    /// See [`crate::Lenslet::skew_px`]. Only learning measures it.
+    pub skew_px: [f64; 2],
     pub flags: Flags,
     /// Whether it misfits with every residual mild, as a partly lit lenslet's spot does.
     pub is_only_misshapen: bool,
@@ -50,6 +52,7 @@ impl Estimate {
             variance: [f64::NAN; 2],
             response: 1.0,
             misfit: 1.0,
+            skew_px: [0.0; 2],
             is_only_misshapen: false,
             flags: Flags::OK,
         }

@@ -56,8 +56,7 @@ impl Trial {
         let centred = profile.light([2.0; 2], 1.0, [5, 5]);
         let peak = centred.iter().chain(&spot.light).fold(0.0, |peak: f64, &light| peak.max(light));
         let mut noise = calibration.noise;
-        // Under about half an electron², one photon in a dark pixel would count as an outlier.
-        noise.floor = noise.floor.max(0.4 * noise.per_count.powi(2)).max((3e-4 * flux * peak).powi(2));
+        noise.floor = noise.least_floor().max((3e-4 * flux * peak).powi(2));
         let ceiling = calibration.saturation_adu.map_or(f64::INFINITY, |level| level - calibration.background_adu);
         let variances = spot.light.mapv(|light| {
             let variance = noise.floor + noise.per_count * flux * light.max(0.0) + (noise.misfit * flux * peak).powi(2);

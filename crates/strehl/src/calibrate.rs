@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use strehl_centroid::{Image, Method, PixelCorrection};
-use strehl_compute::threads;
+use strehl_wavefront::WavefrontError;
 use strehl_wavefront::sensor::{Processing, Sensor, SensorFile};
 
 use crate::{Error, Frames, Held};
@@ -89,11 +89,20 @@ pub(crate) fn from_sample(
     known: &SensorFile,
     processing: &Processing,
 ) -> Result<Sensor, Error> {
+    on_a_sample(frames, role, |images| Sensor::calibrate(images, known, processing.clone()))
+}
+
+/// Tries `calibrate` on samples of `frames` until one has spots.
+fn on_a_sample(
+    frames: &mut Frames,
+    role: &str,
+    calibrate: impl Fn(&[Image]) -> Result<Sensor, WavefrontError>,
+) -> Result<Sensor, Error> {
     let attempts = frames.len().div_ceil(frames.sample_len());
     let mut attempt = |phase: f64| {
         let sample = frames.sample(phase)?;
         let images: Vec<Image> = sample.iter().map(Held::image).collect();
-        Sensor::calibrate(&images, known, processing.clone()).map_err(|cause| Error::of(frames.name(role), cause))
+        calibrate(&images).map_err(|cause| Error::of(frames.name(role), cause))
     };
     attempt(SAMPLE_PHASES[0]).or_else(|error| {
         let mut others = SAMPLE_PHASES[1..].iter().take(2 * (attempts - 1));
@@ -109,19 +118,16 @@ pub(crate) fn from_all(
     processing: &Processing,
     mut proceed: impl FnMut(usize) -> Result<(), Error>,
 ) -> Result<Sensor, Error> {
-    let sensor = from_sample(frames, role, known, processing)?;
     if frames.sample_len() == frames.len() {
-        return Ok(sensor);
+        return from_sample(frames, role, known, processing);
     }
-    let (mut sums, mut spots) = (sensor.sums(), sensor.new_spots());
-    let (mut space, mut held) = (sensor.space(threads::threads()), Held::default());
+    let sensor = on_a_sample(frames, role, |images| Sensor::survey(images, known, processing.clone()))?;
+    let (mut averaging, mut held) = (sensor.averaging(), Held::default());
     for index in 0..frames.len() {
-        if frames.read_into(index, &mut held).is_ok()
-            && sensor.measure(held.image(), &mut space, spots.view_mut()).is_ok()
-        {
-            sums.add(&spots);
+        if frames.read_into(index, &mut held).is_ok() {
+            averaging.add(held.image());
         }
         proceed(index + 1)?;
     }
-    sensor.with_reference(&sums).map_err(|cause| Error::of(frames.name(role), cause))
+    averaging.finish().map_err(|cause| Error::of(frames.name(role), cause))
 }

@@ -24,6 +24,15 @@ pub enum WavefrontError {
     /// The lit lenslets span no area.
     #[error("the lit lenslets lie in one line\nhelp: light at least three rows of lenslets")]
     NoPupil,
+    /// The sensor is smaller than any that is supported.
+    #[error(
+        "the frame shows only {spots} spots, too few for a wavefront\n\
+         help: modes need a sensor of at least 4×4 lenslets; if this is one, expose longer"
+    )]
+    FewLenslets {
+        /// How many were found.
+        spots: usize,
+    },
     /// An extended scene has changed or gone.
     #[error("the cells no longer show the calibrated scene\nhelp: analyse this part of the series on its own")]
     SceneLost,

@@ -101,13 +101,15 @@ fn smooth_positions(layout: &Layout, means: &[Option<([f64; 2], f64)>]) -> Vec<[
     layout.lenslets.iter().map(|lenslet| at(lenslet.index)).collect()
 }
 
-/// Records each lenslet's usual width and misfit.
+/// Records each lenslet's usual width, skew and misfit.
 pub(super) fn note_shapes(layout: &mut Layout, estimates: &Estimates) {
     for (spot, lenslet) in layout.lenslets.iter_mut().enumerate() {
         let seen = sightings(estimates, spot);
         let usual = |value: fn(&Estimate) -> f64| median(&mut seen.clone().map(value).collect::<Vec<_>>());
         if seen.clone().next().is_some() {
             lenslet.width = (WIDTH_STEP * usual(|seen| seen.width_steps.into())).exp();
+            let count = seen.clone().count() as f64;
+            lenslet.skew_px = [0, 1].map(|axis| seen.clone().map(|seen| seen.skew_px[axis]).sum::<f64>() / count);
             let misshapen = seen.clone().filter(|seen| seen.flags.has(Flags::MISSHAPEN)).count();
             lenslet.misfit = if 2 * misshapen > estimates.len() { usual(|seen| seen.misfit).max(1.0) } else { 1.0 };
         }

@@ -10,6 +10,7 @@ mod physical;
 mod reach;
 mod rough;
 mod round;
+mod skew;
 mod stack;
 mod survey;
 
@@ -25,10 +26,11 @@ use self::survey::{Estimates, Survey, refit};
 use crate::background::{BackgroundPattern, Flattener};
 use crate::calibration::{Calibration, Layout};
 use crate::camera::saturation_level;
+use crate::design::Design;
 use crate::error::CentroidError;
 use crate::fitter::Fitter;
 use crate::image::{Image, Pixels};
-use crate::model::SpotModel;
+use crate::model::{Shape, SpotModel};
 use crate::robust::Estimate;
 use crate::spots::Flags;
 
@@ -111,7 +113,7 @@ impl<'a> Learner<'a> {
         match earlier.and_then(|earlier| self.clone().adopt(earlier, layout)) {
             Some(adopted) => self = adopted,
             None => {
-                let mut round = self.find_shape()?;
+                let mut round = self.find_first_shape()?;
                 let mut other = self.clone();
                 if let Some(better) = other.find_reach(&round)
                     && let Ok(relearned) = other.go_on(&round, better)
@@ -197,6 +199,32 @@ impl<'a> Learner<'a> {
         if after.noise.misfit == 0.0 || after.gain_over(before) > 0.3 { self.find_shape() } else { Ok(after) }
     }
 
+    /// As [`Self::find_shape`], from the rough model.
+    ///
+    /// Undersampled spots that share one pixel phase show their shape at only a few radii. A Moffat's
+    /// free wings then lead the search astray, so each other family is also followed on its own.
+    fn find_first_shape(&mut self) -> Result<Round, CentroidError> {
+        let start = self.clone();
+        let mut round = self.find_shape()?;
+        let mut patterns = physical::families(&start.calibration.model, self.layout.basis_px);
+        patterns.retain(|model| !matches!(model.shape, Shape::Moffat { .. }));
+        for pattern in patterns {
+            let Calibration { model, noise, .. } = &self.calibration;
+            if !model.is_undersampled() || (model.is_nearly_physical() && noise.misfit == 0.0) {
+                break;
+            }
+            let mut other = start.clone();
+            other.calibration.model = pattern.clone();
+            if let Ok(better) = other.fit_families(vec![pattern]).and_then(|round| other.correct_shape(round, 2))
+                && other.calibration.model.is_nearly_physical()
+                && better.plain_gain_over(&round) > 0.0
+            {
+                (*self, round) = (other, better);
+            }
+        }
+        Ok(round)
+    }
+
     /// Fits the physical shapes afresh, and the first corrections to the best.
     fn find_shape(&mut self) -> Result<Round, CentroidError> {
         self.calibration.model.learned = None;
@@ -255,7 +283,9 @@ impl<'a> Learner<'a> {
     fn remove_background(&mut self, round: &Round, layout: &Layout) -> Option<Round> {
         layout.basis_px?;
         let flattener = Flattener::new(layout, &self.calibration, BackgroundPattern::ALL);
-        let found = flattener.worthwhile(&self.flatten(&flattener, layout, 0), round.fitter.design.exposure);
+        // The round's own design is from the noise before it, which may be far larger.
+        let exposure = Design::new(layout, &self.calibration, true).ok()?.exposure;
+        let found = flattener.worthwhile(&self.flatten(&flattener, layout, 0), exposure);
         // Among crowded spots the patterns are hard to measure, and removing them can do harm.
         let mut patterns = vec![found, BackgroundPattern { uneven: found.uneven, ..Default::default() }];
         patterns.dedup();
@@ -325,17 +355,26 @@ impl<'a> Learner<'a> {
         (gain < 3.0 * round.enough && (round.width - 1.0).abs() < 0.04).then_some(self)
     }
 
-    /// Fits the sample again. Lists a column for each spot that had to leave the whole of it out.
+    /// Fits the sample again, skews included. Lists a column for each spot that had to leave the whole of it out.
     fn refit_all(&mut self, fitter: &Fitter) -> Vec<usize> {
         let frames = images(self.frames, &self.flattened);
         let background = self.calibration.background_adu;
-        let votes =
-            refit(fitter, &frames, &mut self.estimates, background, Vec::new, |votes, rescue, _, _, spot, _| {
+        let votes = refit(
+            fitter,
+            &frames,
+            &mut self.estimates,
+            background,
+            Vec::new,
+            |votes, rescue, view, number, spot, linear| {
                 let mut columns: Vec<usize> = rescue.robust.rejected.iter().map(|pixel| pixel[0] as usize).collect();
                 columns.sort_unstable();
                 let whole = columns.chunk_by(usize::eq).filter(|same| same.len() + 1 >= fitter.window().height);
                 votes.extend(whole.filter(|_| !spot.flags.has(Flags::MISSHAPEN | Flags::FAINT)).map(|same| same[0]));
-            });
+                let linear = linear.or_else(|| rescue.residuals_at(fitter, view, number, spot));
+                let skew_px = linear.map(|linear| skew::of_spot(fitter, &rescue.robust, &linear, spot));
+                spot.skew_px = skew_px.filter(|[x, y]| x.hypot(*y) < fitter.fwhm_px).unwrap_or_default();
+            },
+        );
         votes.concat()
     }
 

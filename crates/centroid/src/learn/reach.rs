@@ -46,18 +46,22 @@ impl Learner<'_> {
             }
         };
         let apart = |walls| attempt(Calibration { wings_overlap: false, walls, ..self.calibration.clone() });
-        if let Some(mut walled) = walls_between(&self.layout).and_then(|walls| apart(Some(walls)))
-            && (self.calibration.model.learned.is_some() || walled.1.gain_over(&present) > -HOPELESS)
+        if let Some(midway) = walls_between(&self.layout).and_then(|walls| apart(Some(walls)))
+            && (self.calibration.model.learned.is_some() || midway.1.gain_over(&present) > -HOPELESS)
         {
             // The spots' mean place need not be the middle of their cells.
+            let mut shifted: Option<(Self, Round)> = None;
             for (axis, shift) in [(0, -1.0), (0, 1.0), (1, -1.0), (1, 1.0)] {
-                let mut moved = walled.0.calibration.walls?;
+                let (so_far, round) = shifted.as_ref().unwrap_or(&midway);
+                let mut moved = so_far.calibration.walls?;
                 moved.corner_px[axis] += shift;
-                walled =
-                    apart(Some(moved)).filter(|other| other.1.gain_over(&walled.1) > WORTH_HAVING).unwrap_or(walled);
+                shifted = apart(Some(moved)).filter(|other| other.1.gain_over(round) > WORTH_HAVING).or(shifted);
             }
-            // The present shape may have grown to make up for light that was wrongly subtracted.
-            consider(walled.0.find_shape().ok().map(|round| (walled.0, round)), false);
+            // The present shape may have grown to make up for light that was wrongly subtracted, and a
+            // shifted wall may only hide that.
+            for (mut walled, _) in [Some(midway), shifted].into_iter().flatten() {
+                consider(walled.find_shape().ok().map(|round| (walled, round)), false);
+            }
         }
         // The wings of a shape that is mostly learned are only a guess.
         consider(

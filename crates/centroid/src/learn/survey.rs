@@ -45,7 +45,7 @@ pub(super) fn refit<State: Send>(
     estimates: &mut Estimates,
     background: f64,
     new_state: impl Fn() -> State + Sync,
-    visit: impl Fn(&mut State, &mut Rescue, &View, usize, &Estimate, Option<Linear>) + Sync,
+    visit: impl Fn(&mut State, &mut Rescue, &View, usize, &mut Estimate, Option<Linear>) + Sync,
 ) -> Vec<State> {
     let sources: Vec<Sources> = estimates.iter().map(|spots| sources(fitter, spots)).collect();
     let mut spots: Vec<_> = (estimates.iter_mut().enumerate())
@@ -118,7 +118,7 @@ impl Survey {
                      rescue: &mut Rescue,
                      view: &View,
                      spot: usize,
-                     estimate: &Estimate,
+                     estimate: &mut Estimate,
                      linear: Option<Linear>| {
             let linear = linear.or_else(|| rescue.residuals_at(fitter, view, spot, estimate));
             if let Some(linear) = linear.filter(|linear| estimate.flux > 0.0 && !linear.flags.has(Flags::EDGE)) {

@@ -123,7 +123,8 @@ fn mode_fault(case: &Case, outcome: &Outcome) -> Option<String> {
     Cholesky::new(matmul(design.t(), design.view()).view()).unwrap().solve(&mut truth);
     let sigmas = outcome.mean.coefficients.iter().map(|term| {
         let estimate = term.estimate.unwrap();
-        (term.index, (estimate.value - truth[term.index - 1]) / estimate.sigma, estimate.sigma)
+        let sigma = (estimate.sigma.powi(2) - estimate.disc_sigma.powi(2)).sqrt();
+        (term.index, (estimate.value - truth[term.index - 1]) / sigma, sigma)
     });
     let (noll, worst, sigma) = sigmas.max_by(|a, b| a.1.abs().total_cmp(&b.1.abs()))?;
     (worst.abs() >= MOST_SIGMAS)

@@ -7,14 +7,21 @@ use strehl_compute::stats::median;
 
 use super::remark::Remark;
 use crate::WavefrontError;
-use crate::grid::{self, Lattice, Pupil, PupilHints, pair};
-use crate::reconstruct::{Layout, Lenslet, Unknowns};
-use crate::sensor::{PupilFacts, Reference, SensorFile};
+use crate::grid::{self, Lattice, Pupil, PupilErrors, PupilHints, pair};
+use crate::reconstruct::{Layout, Lenslet, Slope, Unknowns};
+use crate::sensor::{PupilFacts, Reference, ReferenceSpot, SensorFile};
 
 /// A nominal pitch further than this from the frames', as a log ratio, is a wrong figure.
 const WRONG_PITCH: f64 = 0.2;
 /// A calibrated pupil is kept while the frames' lit one is within this many pitches of it.
 const SAME_PUPIL_PITCHES: f64 = 0.15;
+/// A ghost `d` of the spot's σ away moves it by `8 / d²` times the skew that it gives, and most at `d` near 2.
+const BIAS_PER_SKEW: f64 = 2.0;
+/// A spot placed no better than this share of its width is near the limit of detection.
+const DIM_ERROR: f64 = 0.07;
+/// So is one up to this many times as bright. Under the last share of a full lenslet, none is missed.
+const DIM_MARGIN: f64 = 1.5;
+const LEAST_WANTED_LIT: f64 = 0.2;
 
 /// What shifts are measured from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -43,6 +50,8 @@ pub struct PupilGeometry {
     pub diameter_lenslets: f64,
     /// Inner ÷ outer diameter.
     pub obscuration: f64,
+    /// The standard errors of a measured pupil, in lenslets.
+    pub sigma_lenslets: PupilErrors,
 }
 
 /// A lenslet's partner in the reference.
@@ -125,15 +134,21 @@ impl Geometry {
             let apart = pairing.shift_between_pupils(&indices, &reference.indices()).filter(|_| shift.is_none());
             remarks.extend(apart.map(|shift| Remark::PupilsApart { shift }));
             pupil.centre_index = pairing.reference_index(pupil.centre_index);
-            // Light that fills the array has no rim of its own, and spots that leave the detector must not draw one.
             let is_shared = 3 * pairing.partners.iter().flatten().count() > 2 * reference.lenslets.len();
-            if !pupil.is_round && is_shared && chosen.center_px.is_none() {
-                let (lit, size) = (reference.lit_fractions(), reference.size_px);
-                let whole = Pupil::measure(&reference.indices(), &lit, &reference.lattice, size, hints);
-                if let Some(whole) = whole.filter(|whole| !whole.is_round) {
-                    pupil =
-                        Pupil { obscuration: pupil.obscuration * pupil.radius_pitches / whole.radius_pitches, ..whole };
-                    center_px = frames.with_spots(|spots| spots.position_px(pairing.frame_index(whole.centre_index)));
+            let (lit, size) = (reference.lit_fractions(), reference.size_px);
+            let hints = PupilHints { centre_px: None, ..hints };
+            let theirs = is_shared.then(|| Pupil::measure(&reference.indices(), &lit, &reference.lattice, size, hints));
+            if let Some(theirs) = theirs.flatten().filter(|theirs| theirs.is_round == pupil.is_round) {
+                let before = pupil.centre_index;
+                if pupil.is_round {
+                    pupil = pupil.pooled(theirs);
+                } else if chosen.center_px.is_none() {
+                    // Light that fills the array has no rim of its own, and spots that leave the detector must not draw one.
+                    let obscuration = pupil.obscuration * pupil.radius_pitches / theirs.radius_pitches;
+                    pupil = Pupil { obscuration, errors: pupil.errors, ..theirs };
+                }
+                if pupil.centre_index != before {
+                    center_px = frames.with_spots(|spots| spots.position_px(pairing.frame_index(pupil.centre_index)));
                 }
             }
             if file.pupil != chosen {
@@ -183,6 +198,7 @@ impl Geometry {
                 diameter_mm: pitch_um.map(|pitch_um| 1e-3 * diameter_lenslets * pitch_um),
                 diameter_lenslets,
                 obscuration: pupil.obscuration,
+                sigma_lenslets: pupil.errors,
             },
             partners,
             dark,
@@ -206,6 +222,37 @@ impl Geometry {
         }
     }
 
+    /// The slope of the bias that goes with each spot's skew less its partner's, and with its partner's alone.
+    /// All are lost if the reference has no skews.
+    pub(super) fn bias_signs(&self, frames: &Reference, reference: &Reference, per_px: f64) -> [Vec<Slope>; 2] {
+        let per_px = self.lattice.in_square_px([BIAS_PER_SKEW * per_px; 2]);
+        let scaled = |px: &dyn Fn(usize) -> f64| [0, 1].map(|axis| (per_px[axis] * px(axis)) as f32);
+        [1.0, 0.0].map(|own_share| {
+            let sign = |(own, partner): (&ReferenceSpot, &Partner)| {
+                let theirs = reference.lenslets.get(partner.number).filter(|spot| spot.lenslet.skew_px != [0.0; 2]);
+                theirs.map_or(Slope::LOST, |theirs| Slope {
+                    value: scaled(&|axis| own_share * own.lenslet.skew_px[axis] - theirs.lenslet.skew_px[axis]),
+                    sigma: scaled(&|axis| theirs.sigma_px[axis].hypot(own_share * own.sigma_px[axis])),
+                })
+            };
+            frames.lenslets.iter().zip(&self.partners).map(sign).collect()
+        })
+    }
+
+    /// A doubt if many of the reference's lenslets are missing from the frames only because they are dim.
+    pub(super) fn too_dim(&self, frames: &Reference, reference: &Reference, fwhm_px: f64) -> Option<Remark> {
+        let (dimmest, least_lit) =
+            frames.lenslets.iter().zip(frames.lit_fractions()).min_by(|a, b| a.1.total_cmp(&b.1))?;
+        let error_px = dimmest.sigma_px[0].max(dimmest.sigma_px[1]) * (frames.frames as f64).sqrt();
+        (error_px > DIM_ERROR * fwhm_px).then_some(())?;
+        let paired: HashSet<usize> = self.partners.iter().map(|partner| partner.number).collect();
+        let is_missed = |&(number, lit): &(usize, f64)| {
+            !paired.contains(&number) && (LEAST_WANTED_LIT..DIM_MARGIN * least_lit).contains(&lit)
+        };
+        let spots = reference.lit_fractions().into_iter().enumerate().filter(is_missed).count();
+        (10 * spots > frames.lenslets.len()).then_some(Remark::TooDim { spots })
+    }
+
     /// What this reference leaves in doubt, where a shift of one pixel is a slope of `per_px`.
     pub(super) fn unknowns(&self, file: &SensorFile, per_px: f64) -> Unknowns {
         let is_grid = self.reference != ReferenceKind::Measured;
@@ -218,7 +265,13 @@ impl Geometry {
         });
         let mut strays: Vec<f64> = strays.collect();
         let lattice_error_px = median(&mut strays).max(0.0) / (strays.len().max(1) as f64).sqrt();
+        let PupilErrors { centre, radius, hole } = self.pupil.sigma_lenslets;
+        let [centre_error, radius_error, hole_error] =
+            [centre, radius, hole].map(|error| 2.0 * error / self.pupil.diameter_lenslets);
         Unknowns {
+            centre_error,
+            radius_error,
+            hole_error,
             placement_error: 2.0 * lattice_error_px / self.pupil.diameter_px,
             tilt: is_grid,
             defocus: self.reference == ReferenceKind::FittedGrid,

@@ -1,6 +1,7 @@
 //! Frames in, wavefronts out: planned once from a sample of the frames, then run on each.
 
 mod geometry;
+mod phase;
 mod remark;
 mod unit;
 
@@ -16,16 +17,18 @@ pub use remark::Remark;
 pub use unit::{Scale, Unit};
 
 use crate::WavefrontError;
-use crate::grid::Lattice;
+use crate::grid::{FEWEST_SURE_SPOTS, Lattice};
 use crate::reconstruct::series::Series;
-use crate::reconstruct::{Axes, Reconstructor, Scratch, Settings, Slope, Wavefront};
-use crate::sensor::{OriginOffset, Sensor, SensorFile, SensorSpace, unshrunk};
+use crate::reconstruct::{Axes, ReconstructError, Reconstructor, Scratch, Settings, Slope, Wavefront};
+use crate::sensor::{Sensor, SensorFile, SensorSpace, unshrunk};
 
 /// A turn of the spots against the reference that moves the rim by this many pitches is a fault.
 const TURNED_PITCHES: f64 = 0.05;
 /// A spot this many times as wide as the usual one is placed to no better than this share of its width.
 const WIDEST_SPOT: f32 = 1.9;
 const WIDE_SPOT_ERROR: f32 = 0.15;
+/// Clipping moves neighbouring spots of a learned shape alike, by up to this share of one's error.
+const CLIPPED_SHARE: f64 = 0.1;
 
 /// What to fit, and how to report it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -117,7 +120,7 @@ impl Analyzer {
             .spots
             .as_ref()
             .filter(|_| frames.scene.is_none() && file.reference.as_ref().is_some_and(|known| known.scene.is_none()));
-        let origin = known.map(|known| OriginOffset::between(sensor.calibration(), known)).unwrap_or_default();
+        let origin = known.map(|known| sensor.origin_against(known)).unwrap_or_default();
         for partner in &mut geometry.partners {
             partner.position_px = [0, 1].map(|axis| partner.position_px[axis] + origin.mean_px[axis]);
         }
@@ -143,7 +146,18 @@ impl Analyzer {
             remarks.push(Remark::OtherScene);
         }
         let settings = Settings { order, modes, annular, axes, unknowns, keep_tilt, remove_defocus, wavelength };
-        let reconstructor = Reconstructor::plan(&geometry.layout(&frames.lit_fractions()), &settings)?;
+        let mut reconstructor =
+            Reconstructor::plan(&geometry.layout(&frames.lit_fractions()), &settings).map_err(|error| match error {
+                ReconstructError::TooFewLenslets { .. } if frames.lenslets.len() < FEWEST_SURE_SPOTS => {
+                    WavefrontError::FewLenslets { spots: frames.lenslets.len() }
+                }
+                error => error.into(),
+            })?;
+        if let Some(reference) = file.reference.as_ref().filter(|_| known.is_some()) {
+            let [signs, in_reference] = geometry.bias_signs(frames, reference, scale.per_px);
+            reconstructor.allow_for_bias(&signs, &in_reference);
+            remarks.extend(geometry.too_dim(frames, reference, sensor.calibration().model.mean_fwhm_px()));
+        }
         let fitted = reconstructor.modes().count();
         remarks.extend((modes.is_none() && fitted < 20).then_some(Remark::FewerModes { modes: fitted }));
         let mut in_pupil = vec![false; frames.lenslets.len()];
@@ -232,7 +246,7 @@ impl Analyzer {
     #[track_caller]
     pub fn run(&self, frame: Image, space: &mut AnalysisSpace) -> Result<Measurement, WavefrontError> {
         let mut spots = self.sensor.new_spots();
-        let doubts = self.sensor.measure(frame, &mut space.sensor, spots.view_mut())?;
+        let doubts = self.sensor.fit(frame, &mut space.sensor, spots.view_mut())?;
         distrust_wide_spots(&mut spots);
         let (usual, per_px) = (self.sensor.reference(), self.slope_per_px());
         space.positions.clear();
@@ -245,7 +259,11 @@ impl Analyzer {
                     .map(|axis| (per_px[axis] * (sigma[axis].powi(2) + partner.sigma_px[axis].powi(2)).sqrt()) as f32),
             }
         };
-        let slopes: Vec<Slope> = self.geometry.partners.iter().enumerate().map(slope).collect();
+        let mut slopes: Vec<Slope> = self.geometry.partners.iter().enumerate().map(slope).collect();
+        if phase::is_likely(&self.sensor.calibration().model) {
+            let places = (&spots, &self.geometry.partners[..]);
+            phase::remove(&mut slopes, places, per_px, &self.reconstructor, &mut space.scratch);
+        }
         let wavefront = self.reconstructor.run(&slopes, &mut space.scratch)?;
         let lattice = usual.lattice.fit(&self.indices, &space.positions).unwrap_or(usual.lattice);
         let remarks = doubts.into_iter().map(Remark::Grid).collect();
@@ -275,13 +293,17 @@ impl Analyzer {
             faint.clone().map(|(_, &response)| f64::from(response)).sum::<f64>() / faint.count() as f64
         };
         let rejected = wavefront.outliers.len();
+        let shared_sigmas =
+            CLIPPED_SHARE * (2.0 * wavefront.fitted as f64 / wavefront.reduced_chi_square.max(1.0)).sqrt();
+        let hides_cores = saturated > 50.0 && self.sensor.calibration().model.learned.is_some() && shared_sigmas > 3.0;
         let found = [
             (gaps > 22.0).then_some(Remark::Gaps { percent: gaps }),
             (rejected > 2 + wavefront.fitted / 20).then_some(Remark::Outliers { spots: rejected }),
             (misshapen > 60.0).then_some(Remark::Misshapen { percent: misshapen }),
             is_turned.then_some(Remark::Turned { degrees: turn_deg }),
             (faint > 25.0).then(|| Remark::Faint { percent: faint, response: response() }),
-            (saturated > 10.0).then_some(Remark::Saturated { percent: saturated }),
+            hides_cores.then_some(Remark::HiddenCores { percent: saturated }),
+            (saturated > 10.0 && !hides_cores).then_some(Remark::Saturated { percent: saturated }),
         ];
         remarks.extend(found.into_iter().flatten());
     }

@@ -28,6 +28,12 @@ pub enum Remark {
         /// Its share of the pupil's area.
         percent: f64,
     },
+    /// The light fades into the noise before the pupil ends.
+    #[error("{spots} lenslets that the reference shows are too dim in the frames, so the pupil may be larger")]
+    TooDim {
+        /// How many.
+        spots: usize,
+    },
     /// Many slopes fit no smooth wavefront.
     #[error("{spots} spots were rejected, as their shifts fit no smooth wavefront")]
     Outliers {
@@ -61,6 +67,15 @@ pub enum Remark {
     #[error("{percent:.0}% of the spots are saturated, and were measured from their other pixels")]
     Saturated {
         /// Their share of the measured spots.
+        percent: f64,
+    },
+    /// The spots' cores are hidden, and no physical shape says what they are like.
+    #[error(
+        "{percent:.0}% of the spots are saturated and their cores are of no known shape, which moves \
+         neighbours alike by more than the modes' errors allow; expose less"
+    )]
+    HiddenCores {
+        /// The saturated spots' share of the measured ones.
         percent: f64,
     },
     /// No reference, and no pitch.
@@ -110,8 +125,10 @@ impl Remark {
                 | ReferenceGrid(_)
                 | PupilsApart { .. }
                 | Gaps { .. }
+                | TooDim { .. }
                 | Outliers { .. }
                 | Misshapen { .. }
+                | HiddenCores { .. }
                 | Turned { .. }
         )
     }

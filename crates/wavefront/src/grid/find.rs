@@ -9,16 +9,19 @@ use super::clean::Cleaned;
 use super::complete::{Judge, Matched};
 use super::faint::{SURROUND, search_faint};
 use super::lattice::{Lattice, PLAUSIBLE_STRETCH, rounded};
-use super::numeric::{mean, median};
+use super::numeric::{mean, median, quantile};
 use super::peaks::Peak;
 use super::search::{FEWEST_SPOTS, Found, search};
 use super::sites::Sites;
+use super::slips::without_slips;
 use super::{Doubt, Grid, GridError, Hints};
 
 /// Below this signal to noise ratio some lit lenslets look dark and some dark ones lit.
 const FAINT_SNR: f64 = 5.0;
+/// Where a fifth of the spots are under this, growth can follow peaks of noise.
+const SLIPPING_SNR: f64 = 12.0;
 /// Those of 4×4 lenslets in a round pupil.
-const FEWEST_SURE_SPOTS: usize = 12;
+pub(crate) const FEWEST_SURE_SPOTS: usize = 12;
 /// Noise makes some spots under this FWHM look like hot pixels.
 const UNDERSAMPLED_PX: f64 = 1.8;
 
@@ -58,6 +61,9 @@ pub(super) fn find(image: ArrayView2<f32>, hints: Hints) -> Result<Grid, GridErr
         let sites = matched.remeasured(&found.sites);
         let judge = Judge::new(&matched, &sites, found.scatter);
         let mut sites = judge.pruned(&sites);
+        if quantile(sites.spots.iter().map(|spot| spot.1.height), 0.2) < SLIPPING_SNR * matched.noise {
+            sites = without_slips(sites);
+        }
         judge.extend(&mut sites);
         judge.pruned(&judge.pruned(&sites))
     };

@@ -33,13 +33,15 @@ mod rim;
 mod scene;
 mod search;
 mod sites;
+mod slips;
 mod vote;
 
 use ndarray::ArrayView2;
 
+pub(crate) use find::FEWEST_SURE_SPOTS;
 pub use lattice::{Kind, Lattice};
 pub use pair::{PairError, Pairing, Spots, pair};
-pub use pupil::{Pupil, PupilHints};
+pub use pupil::{Pupil, PupilErrors, PupilHints};
 pub use scene::Scene;
 
 /// The middle of some sites.

@@ -1,5 +1,8 @@
 //! Plane vectors, quantiles and least squares in a handful of unknowns.
 
+use strehl_compute::linalg::SmallCholesky;
+use strehl_compute::stats;
+
 /// `[x, y]`.
 pub(super) type Point = [f64; 2];
 
@@ -35,14 +38,10 @@ pub(super) fn mean(points: impl Iterator<Item = Point>) -> Point {
     scaled(sum, 1.0 / count)
 }
 
-/// The value with `fraction` of the others below it; 0 when there are none.
-pub(super) fn quantile(values: impl IntoIterator<Item = f64>, fraction: f64) -> f64 {
-    let mut values: Vec<f64> = values.into_iter().collect();
-    if values.is_empty() {
-        return 0.0;
-    }
-    let rank = ((values.len() as f64 * fraction) as usize).min(values.len() - 1);
-    *values.select_nth_unstable_by(rank, f64::total_cmp).1
+/// [`stats::quantile`] of an iterator, but 0 when it is empty.
+pub(super) fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
+    let mut values = Vec::from_iter(values);
+    if values.is_empty() { 0.0 } else { stats::quantile(&mut values, share) }
 }
 
 pub(super) fn median(values: impl IntoIterator<Item = f64>) -> f64 {
@@ -87,18 +86,19 @@ impl<const N: usize> LeastSquares<N> {
     }
 
     /// Solves with `ridge` added to the diagonal, which holds undetermined unknowns at zero.
-    pub fn solve(mut self, ridge: f64) -> [f64; N] {
-        for pivot in 0..N {
-            self.matrix[pivot][pivot] += ridge;
-            let (pivot_row, pivot_right) = (self.matrix[pivot], self.right[pivot]);
-            for row in (0..N).filter(|&row| row != pivot) {
-                let factor = self.matrix[row][pivot] / pivot_row[pivot];
-                self.right[row] -= factor * pivot_right;
-                for (entry, above) in self.matrix[row].iter_mut().zip(pivot_row) {
-                    *entry -= factor * above;
-                }
-            }
-        }
-        std::array::from_fn(|row| self.right[row] / self.matrix[row][row])
+    pub fn solve(&self, ridge: f64) -> [f64; N] {
+        self.factors(ridge).map_or([0.0; N], |factors| factors.solve(self.right))
+    }
+
+    /// The unknowns' variances, where an equation of unit weight has unit variance.
+    pub fn variances(&self, ridge: f64) -> [f64; N] {
+        let factors = self.factors(ridge);
+        std::array::from_fn(|row| factors.map_or(ridge.recip(), |factors| factors.inverse_row(row)[row]))
+    }
+
+    fn factors(&self, ridge: f64) -> Option<SmallCholesky<N>> {
+        let mut matrix = self.matrix;
+        (0..N).for_each(|row| matrix[row][row] += ridge);
+        SmallCholesky::new(&matrix)
     }
 }

@@ -15,6 +15,9 @@ use super::rim::{Annulus, Lenslet, WIDEST_OBSCURATION, refine};
 /// Steps from a lit lenslet to a dark one have their middles within this many pitches of the rim.
 const RIM_BAND: f64 = 0.65;
 
+/// Two measurements of a pupil that differ by more errors than this are of different beams.
+const SAME_BEAM_SIGMAS: f64 = 4.0;
+
 /// What the user says of the pupil, in the pixels of the lattice given with it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct PupilHints {
@@ -39,6 +42,19 @@ pub struct Pupil {
     pub obscuration: f64,
     /// Whether the lit region is round. If not, the pupil is the circle inscribed in it.
     pub is_round: bool,
+    /// How well it is known.
+    pub errors: PupilErrors,
+}
+
+/// Standard errors of a pupil, in pitches. Zero for what was given, or is a matter of definition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PupilErrors {
+    /// Of the centre, along each axis.
+    pub centre: f64,
+    /// Of the outer radius.
+    pub radius: f64,
+    /// Of the obscuration's radius.
+    pub hole: f64,
 }
 
 impl Pupil {
@@ -96,7 +112,7 @@ impl Pupil {
             .filter(|lenslet| round.is_some() || length(sub(lenslet.at, centre)) < radius - 0.5)
             .collect();
         let start = Annulus { outer: Circle { centre, radius }, obscuration: 0.0 };
-        let Annulus { outer, obscuration } = refine(kind, &lenslets, start, round.is_some());
+        let (Annulus { outer, obscuration }, errors) = refine(kind, &lenslets, start, round.is_some());
         let radius_pitches = hints.diameter_pitches.map_or(outer.radius, |diameter| diameter / 2.0);
         Some(Self {
             kind,
@@ -106,7 +122,44 @@ impl Pupil {
                 .obscuration
                 .unwrap_or((obscuration * (outer.radius / radius_pitches)).min(WIDEST_OBSCURATION)),
             is_round: round.is_some(),
+            errors: PupilErrors {
+                centre: hints.centre_px.map_or(errors.centre, |_| 0.0),
+                radius: hints.diameter_pitches.map_or(errors.radius, |_| 0.0),
+                hole: hints.obscuration.map_or(errors.hole, |_| 0.0),
+            },
         })
+    }
+
+    /// The weighted mean with `other`, on the same lattice, if the two may be one beam.
+    ///
+    /// Both see the same lenslets' transmission, so the mean is no surer than the better one.
+    pub(crate) fn pooled(self, other: Self) -> Self {
+        let (own, theirs) = (self.errors, other.errors);
+        let apart = sub(other.centre_index, self.centre_index);
+        let hole = |pupil: Self| pupil.obscuration * pupil.radius_pitches;
+        let gaps =
+            [length(self.kind.to_pitches(apart)), other.radius_pitches - self.radius_pitches, hole(other) - hole(self)];
+        let errors = [[own.centre, theirs.centre], [own.radius, theirs.radius], [own.hole, theirs.hole]];
+        // For each part: the share of the way to the other's value, and the error there.
+        let [centre, radius, inner] = [0, 1, 2].map(|part| {
+            let [own, theirs] = errors[part];
+            if own * theirs == 0.0 {
+                return Some((0.0, own));
+            }
+            (gaps[part].abs() < SAME_BEAM_SIGMAS * own.hypot(theirs))
+                .then(|| (own * own / (own * own + theirs * theirs), own.min(theirs)))
+        });
+        let (Some(centre), Some(radius)) = (centre, radius) else { return self };
+        let inner = inner.unwrap_or((0.0, own.hole));
+        let radius_pitches = self.radius_pitches + radius.0 * gaps[1];
+        let measured = (hole(self) + inner.0 * gaps[2]) / radius_pitches;
+        Self {
+            centre_index: add(self.centre_index, scaled(apart, centre.0)),
+            radius_pitches,
+            obscuration: if own.hole > 0.0 { measured.min(WIDEST_OBSCURATION) } else { self.obscuration },
+            errors: PupilErrors { centre: centre.1, radius: radius.1, hole: inner.1 },
+            ..self
+        }
     }
 
     /// The centre in the pixels of a lattice with these indices.

@@ -5,9 +5,12 @@
 //! which diffraction spreads as the lit part narrows. A dark site says only that its flux is
 //! below the faintest one seen.
 
+use std::f64::consts::FRAC_1_SQRT_2;
+
 use super::lattice::Kind;
 use super::numeric::{LeastSquares, Point, add, dot, length, median, quantile, robust_sigma, scaled, sub};
 use super::outline::Circle;
+use super::pupil::PupilErrors;
 
 /// The width, in pitches, given to the edge when lenslets are either fully lit or dark.
 const STEP_WIDTH: f64 = 0.12;
@@ -15,6 +18,15 @@ const STEP_WIDTH: f64 = 0.12;
 const LEAST_HOLE_GAIN: f64 = 0.04;
 /// And this many variances of the lenslets' fluxes, of which one or two are always dim.
 const SCATTER_GAIN: f64 = 25.0;
+
+/// Damps the steps of unknowns that the rim barely shows.
+const RIDGE: f64 = 0.02;
+/// Lenslets differ in flux by at least this share, however well a few happen to fit.
+const LEAST_SCATTER: f64 = 0.04;
+/// What the power law and the illumination's extrapolation to the rim leave in a radius, in pitches.
+const EDGE_MODEL_ERROR: f64 = 0.02;
+/// The outline alone places an edge to within a pitch, which is this standard deviation.
+const WIDEST_ERROR: f64 = 0.29;
 
 /// A thinner ring holds no lenslet.
 pub(super) const WIDEST_OBSCURATION: f64 = 0.9;
@@ -84,11 +96,12 @@ impl Model {
     }
 
     /// Gauss-Newton in x, y, radius, inner radius and exponent, with Cauchy weights that
-    /// discount spiders and dead lenslets.
-    fn fit(&mut self, shares: &[Lenslet], is_round: bool) {
+    /// discount spiders and dead lenslets. Returns the errors that the misfits imply.
+    fn fit(&mut self, shares: &[Lenslet], is_round: bool) -> PupilErrors {
         let edge: Vec<&Lenslet> = shares.iter().filter(|share| self.annulus.depth(share.at).abs() < 1.2).collect();
 
         let (mut scale, widest) = (0.5, widest_hole(shares, self.annulus.outer));
+        let mut errors = PupilErrors::default();
         for _ in 0..6 {
             let (mut fit, mut misfits) = (LeastSquares::new(), Vec::new());
             let Annulus { outer, obscuration } = self.annulus;
@@ -104,24 +117,34 @@ impl Model {
                 fit.add([by_x, by_y, by_radius, by_inner, by_exponent], misfit, weight);
                 misfits.extend((by_depth != 0.0).then_some(misfit));
             }
-            let [x, y, radius, inner, exponent] = fit.solve(0.02).map(|step| step.clamp(-0.25, 0.25));
+            let [x, y, radius, inner, exponent] = fit.solve(RIDGE).map(|step| step.clamp(-0.25, 0.25));
             let radius = (outer.radius + radius).max(self.least_radius);
             self.annulus.outer = Circle { centre: add(outer.centre, [x, y]), radius };
             self.annulus.obscuration =
                 ((obscuration * outer.radius + inner).min(widest) / radius).clamp(0.0, WIDEST_OBSCURATION);
             self.exponent = (self.exponent + exponent).clamp(1.0, 2.0);
+            let freedom = (misfits.len() as f64 - 5.0).max(1.0) / misfits.len().max(1) as f64;
+            let scatter = robust_sigma(misfits);
             if self.faintest.is_some() {
-                scale = (2.5 * robust_sigma(misfits)).max(0.03);
+                scale = (2.5 * scatter).max(0.03);
             }
+            let [x, y, radius, inner, _] =
+                fit.variances(RIDGE).map(|variance| scatter.max(LEAST_SCATTER) * (variance / freedom).sqrt());
+            let [radius, inner] = [radius, inner].map(|error| error.hypot(EDGE_MODEL_ERROR));
+            let outer = |error: f64| if is_round { error.min(WIDEST_ERROR) } else { 0.0 };
+            let hole = if self.annulus.obscuration > 0.0 { inner.min(WIDEST_ERROR) } else { 0.0 };
+            errors = PupilErrors { centre: outer(x.hypot(y) * FRAC_1_SQRT_2), radius: outer(radius), hole };
         }
+        errors
     }
 
     /// The obscuration that best explains the dark middle, to an eighth of a pitch.
     fn hole(&self, shares: &[Lenslet]) -> f64 {
         let outer = self.annulus.outer;
-        let mut inner: Vec<(f64, f64)> = (shares.iter().filter(|share| outer.beyond(share.at) < -0.7))
-            .map(|share| (length(sub(share.at, outer.centre)), share.flux.min(1.0)))
-            .collect();
+        let inner = shares.iter().filter(|share| outer.beyond(share.at) < -0.7);
+        let spread = robust_sigma(inner.clone().map(|share| 1.0 - share.flux));
+        let mut inner: Vec<(f64, f64)> =
+            inner.map(|share| (length(sub(share.at, outer.centre)), share.flux.min(1.0))).collect();
         inner.sort_by(|a, b| a.0.total_cmp(&b.0));
         let gain = |radius: f64| -> f64 {
             let reached = inner.iter().take_while(|lenslet| lenslet.0 < radius + 0.5);
@@ -131,7 +154,6 @@ impl Model {
             };
             reached.map(gain).sum()
         };
-        let spread = robust_sigma(inner.iter().map(|lenslet| 1.0 - lenslet.1));
         (2..(8.0 * widest_hole(shares, outer).min(0.9 * outer.radius).min(180.0)) as usize)
             .map(|eighths| eighths as f64 / 8.0)
             .map(|radius| (gain(radius), radius))
@@ -150,7 +172,7 @@ fn widest_hole(shares: &[Lenslet], outer: Circle) -> f64 {
 }
 
 /// Fits the obscuration, and the outer circle too if the lit region `is_round`.
-pub(super) fn refine(kind: Kind, lenslets: &[Lenslet], start: Annulus, is_round: bool) -> Annulus {
+pub(super) fn refine(kind: Kind, lenslets: &[Lenslet], start: Annulus, is_round: bool) -> (Annulus, PupilErrors) {
     let mut model = Model {
         kind,
         annulus: start,
@@ -158,6 +180,7 @@ pub(super) fn refine(kind: Kind, lenslets: &[Lenslet], start: Annulus, is_round:
         least_radius: start.outer.radius - (0.1 * start.outer.radius).min(0.6),
         faintest: None,
     };
+    let mut errors = PupilErrors::default();
     for pass in 0..3 {
         let shares = shares(lenslets, &model.annulus);
         if pass < 2 {
@@ -166,9 +189,9 @@ pub(super) fn refine(kind: Kind, lenslets: &[Lenslet], start: Annulus, is_round:
         let rim = shares.iter().filter(|share| share.flux > 0.0 && model.annulus.depth(share.at) < 0.7);
         let rim = rim.map(|share| share.flux);
         model.faintest = (quantile(rim.clone(), 0.1) < 0.85).then(|| quantile(rim, 0.02));
-        model.fit(&shares, is_round);
+        errors = model.fit(&shares, is_round);
     }
-    model.annulus
+    (model.annulus, errors)
 }
 
 /// The lenslets with their fluxes divided by the illumination, whose logarithm is a quadratic

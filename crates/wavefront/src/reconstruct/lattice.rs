@@ -6,6 +6,10 @@ use super::settings::{Layout, Lenslet, ReconstructError};
 /// A lenslet that the pupil's edge darkens enters the fit if this much of it is inside.
 const LEAST_LIT_SHARE: f64 = 0.2;
 
+/// An edge is the light's own if it darkens this share of the lenslets that it clearly cuts.
+const REAL_EDGE_VOTE: f64 = 0.8;
+const CLEARLY_CUT_SHARE: f64 = 0.7;
+
 /// The largest span of the indices: eight times that of the largest sensors.
 const MAX_SPAN: i64 = 2048;
 
@@ -39,8 +43,9 @@ impl Lattice {
     pub fn new(layout: &Layout) -> Result<Self, ReconstructError> {
         let cell = Cell::new(layout.basis);
         let lenslets = layout.lenslets.iter().enumerate();
+        let real = real_edges(layout, &cell);
         let nodes: Vec<Node> =
-            lenslets.filter_map(|(place, lenslet)| admit(place, *lenslet, &cell, layout.obscuration)).collect();
+            lenslets.filter_map(|(place, lenslet)| admit(place, *lenslet, &cell, layout.obscuration, real)).collect();
         let indices = |axis: usize| nodes.iter().map(move |node| i64::from(node.lenslet.index[axis]));
         let first_index = [0, 1].map(|axis| indices(axis).min().unwrap_or(0));
         let span = [0, 1].map(|axis| indices(axis).max().unwrap_or(0) - first_index[axis] + 1);
@@ -106,8 +111,31 @@ fn floor(value: f64) -> i64 {
     i64::from(truncated) - i64::from(f64::from(truncated) > value)
 }
 
+/// Whether a point is nearer to the obscuration's edge than to the outer one.
+pub(super) fn is_nearer_hole([x, y]: [f64; 2], obscuration: f64) -> bool {
+    obscuration > 0.0 && x.hypot(y) < 0.5 * (1.0 + obscuration)
+}
+
+/// Whether the flux of a lenslet with `share` of its area in the pupil says that the rest is dark.
+fn looks_darkened(lenslet: &Lenslet, share: f64) -> bool {
+    lenslet.lit_fraction.filter(|lit| lit.is_finite()).is_none_or(|lit| lit < (1.0 + share) / 2.0)
+}
+
+/// Whether the outer edge, and the inner, is the light's own. Under scintillation no one lenslet's flux can tell.
+fn real_edges(layout: &Layout, cell: &Cell) -> [bool; 2] {
+    let mut votes = [0.0; 2];
+    for lenslet in layout.lenslets.iter().filter(|lenslet| cell.meets_edge(lenslet.center, layout.obscuration)) {
+        let (share, _) = share_and_centroid(&cell.lit_points(lenslet.center, layout.obscuration));
+        if share < CLEARLY_CUT_SHARE {
+            let edge = usize::from(is_nearer_hole(lenslet.center, layout.obscuration));
+            votes[edge] += f64::from(looks_darkened(lenslet, share)) - REAL_EDGE_VOTE;
+        }
+    }
+    votes.map(|vote| vote > 0.0)
+}
+
 /// The lenslet as a node, if it is inside the pupil.
-fn admit(place: usize, mut lenslet: Lenslet, cell: &Cell, obscuration: f64) -> Option<Node> {
+fn admit(place: usize, mut lenslet: Lenslet, cell: &Cell, obscuration: f64, real_edges: [bool; 2]) -> Option<Node> {
     lenslet.lit_fraction = lenslet.lit_fraction.filter(|f| f.is_finite()).map(|f| f.clamp(0.0, 1.0));
     let center = lenslet.center;
     let mut node = Node { place, lenslet, lit_points: None, centroid: center, neighbours: Vec::new() };
@@ -117,7 +145,8 @@ fn admit(place: usize, mut lenslet: Lenslet, cell: &Cell, obscuration: f64) -> O
     let points = cell.lit_points(center, obscuration);
     let (share, shift) = share_and_centroid(&points);
     // A pupil drawn inside a wider beam cuts lenslets that are in fact fully lit.
-    let darkened = share < 0.995 && lenslet.lit_fraction.is_none_or(|lit| lit < (1.0 + share) / 2.0);
+    let is_real = real_edges[usize::from(is_nearer_hole(center, obscuration))];
+    let darkened = share < 0.995 && (is_real || looks_darkened(&lenslet, share));
     if darkened {
         node.lit_points = Some(points);
         node.centroid = [center[0] + shift[0], center[1] + shift[1]];

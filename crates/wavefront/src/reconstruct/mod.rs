@@ -29,12 +29,15 @@
 //! # Ok::<(), strehl_wavefront::reconstruct::ReconstructError>(())
 //! ```
 
+mod bias;
+mod budget;
 mod cell;
 mod columns;
 mod design;
 mod lattice;
 mod modal;
 mod outliers;
+mod patterns;
 mod sampling;
 pub mod series;
 mod settings;
@@ -60,12 +63,6 @@ const MOST_SUMMARY_SAMPLES: usize = 192;
 /// 2.8 waves RMS of defocus.
 const SUMMARY_STREHL_SAMPLES: usize = 96;
 
-/// What the modes miss is shared by neighbours, so it averages down as if this many lenslets were one.
-const EXCESS_CORRELATION: f64 = 3.0;
-
-/// More than any fit has: [`MAX_MODES`] in Fringe order reach radial order 62.
-const MOST_RADIAL_ORDERS: usize = 72;
-
 /// One lenslet's `∂W/∂(x/R)` and `∂W/∂(y/R)`, in the camera's axes.
 #[derive(Clone, Copy, Debug)]
 pub struct Slope {
@@ -90,10 +87,12 @@ impl Slope {
 pub struct Estimate {
     /// The coefficient.
     pub value: f64,
-    /// One standard deviation, with what the modes miss and any scale error.
+    /// One standard deviation, with what the modes miss and what the reference and the pupil leave in doubt.
     pub sigma: f64,
     /// The part of `sigma` that the spots' noise causes.
     pub noise_sigma: f64,
+    /// The part that only says how far the beam's own disc may differ from the stated one.
+    pub disc_sigma: f64,
 }
 
 /// One fitted mode.
@@ -170,6 +169,8 @@ pub struct Reconstructor {
     zonal: Zonal,
     summary: Sampling,
     summary_size: usize,
+    /// For each column of the design, the variance that a bias in the spots adds.
+    bias_variances: Vec<f64>,
 }
 
 impl Reconstructor {
@@ -192,6 +193,7 @@ impl Reconstructor {
             zonal: Zonal::new(&lattice)?,
             summary: Sampling::new(&lattice, settings.axes.transform(), size).with_table(&design.polynomials),
             summary_size: size,
+            bias_variances: vec![0.0; design.slopes.count()],
             lattice,
             design,
         })
@@ -275,37 +277,6 @@ impl Reconstructor {
         }));
         sampling.draw(&self.design.polynomials, drawn_coefficients, &surface.planes, drawing);
         Ok(drawing.level(keep_tilt))
-    }
-
-    fn coefficients(&self, fit: &ModalFit) -> Vec<Coefficient> {
-        let (noise_share, widening) = (fit.noise_share(), 1.0 + (EXCESS_CORRELATION - 1.0) * fit.excess_share());
-        // A slope of k at the rim is W = k r²/2, and r² holds (1 − ε²)/(2√3) of unit-RMS defocus.
-        let inner = self.design.polynomials.obscuration().powi(2);
-        let scale_error = self.settings.unknowns.scale_error_slope * (1.0 - inner) / (4.0 * 3f64.sqrt());
-        // Moving or scaling the pupil by δ leaks about δ √((n + 1)(n' + 1)) of a mode into those of order n' ≤ n.
-        let mut leaks = [0.0; MOST_RADIAL_ORDERS];
-        for (mode, coefficient) in self.design.modes().iter().zip(&fit.coefficients[self.design.nuisances..]) {
-            let leak =
-                f64::from(mode.n + 1) * (self.settings.unknowns.placement_error * coefficient * fit.scale).powi(2);
-            leaks.iter_mut().take(mode.n as usize + 1).for_each(|sum| *sum += leak);
-        }
-        let coefficients = self.modes().zip(self.design.nuisances..).map(|((index, mode), column)| {
-            let variance = fit.coefficient_variances[column] * fit.scale * fit.scale;
-            let systematic = match (mode.n, mode.m) {
-                (1, _) => 0.5 * self.settings.unknowns.tilt_error_slope * (1.0 + inner).sqrt(),
-                (2, 0) => scale_error,
-                _ => 0.0,
-            };
-            let leaked = f64::from(mode.n + 1) * leaks[mode.n as usize];
-            let convention = self.settings.order.coefficient_scale(mode);
-            let estimate = Estimate {
-                value: convention * fit.coefficients[column] * fit.scale,
-                sigma: convention * (variance * widening + leaked + systematic * systematic).sqrt(),
-                noise_sigma: convention * (variance * noise_share).sqrt(),
-            };
-            Coefficient { index, mode, estimate: (!self.is_unknown(mode)).then_some(estimate) }
-        });
-        coefficients.collect()
     }
 
     fn is_unknown(&self, mode: Mode) -> bool {

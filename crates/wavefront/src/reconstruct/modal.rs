@@ -32,6 +32,8 @@ pub(super) struct ModalFit {
     /// By column of the design.
     pub coefficients: Vec<f64>,
     pub coefficient_variances: Vec<f64>,
+    /// What the doubt in the pupil's edges adds to those.
+    pub edge_variances: Vec<f64>,
     pub residuals: Vec<f32>,
     /// The spot's variance and the rim's; infinite for a lost spot.
     pub variances: Vec<f32>,
@@ -51,8 +53,8 @@ pub(super) struct ModalFit {
 }
 
 impl ModalFit {
-    /// `None` if the usable slopes do not settle the modes.
-    pub fn run(&mut self, lattice: &Lattice, design: &Design, slopes: &[Slope]) -> Option<()> {
+    /// Returns the factors of `AᵀWA`, or `None` if the usable slopes do not settle the modes.
+    pub fn run(&mut self, lattice: &Lattice, design: &Design, slopes: &[Slope]) -> Option<Cholesky> {
         self.load(lattice, design, slopes);
         for pass in 1..=MOST_PASSES {
             if self.degrees_of_freedom() < 1.0 {
@@ -67,7 +69,8 @@ impl ModalFit {
             self.add_rim_variances(design);
             self.find_next_weights();
             if pass == MOST_PASSES || (self.settled() && !self.reject(lattice, design, &factors)) {
-                return self.find_errors(&factors);
+                self.find_edge_variances(design, &factors);
+                return self.find_errors(&factors).map(|()| factors);
             }
             std::mem::swap(&mut self.weights, &mut self.next_weights);
         }
@@ -196,6 +199,22 @@ impl ModalFit {
         self.measured -= found.len();
         self.rejected.extend(&found);
         !found.is_empty()
+    }
+
+    /// A misplaced edge moves the light of all the lenslets along it together, so that does not average down.
+    fn find_edge_variances(&mut self, design: &Design, factors: &Cholesky) {
+        refill(&mut self.edge_variances, self.coefficients.len(), 0.0);
+        for moves in &design.edge_moves {
+            self.weighted.fill(0.0);
+            for ((node, errors), share) in design.rim_nodes.iter().zip(self.rim_errors.as_chunks::<2>().0).zip(moves) {
+                (0..2).for_each(|axis| {
+                    self.weighted[2 * node + axis] = self.weights[2 * node + axis] * errors[axis] * share
+                });
+            }
+            design.slopes.transposed_product(&self.weighted, &mut self.correction);
+            factors.solve(&mut self.correction);
+            self.edge_variances.iter_mut().zip(&self.correction).for_each(|(sum, change)| *sum += change * change);
+        }
     }
 
     fn find_errors(&mut self, factors: &Cholesky) -> Option<()> {

@@ -83,6 +83,12 @@ pub struct Unknowns {
     pub tilt_error_slope: f64,
     /// One standard deviation of the lenslets' common offset and scale, in pupil radii.
     pub placement_error: f64,
+    /// One standard deviation of a measured pupil's centre along each axis, in pupil radii.
+    pub centre_error: f64,
+    /// The same of its radius.
+    pub radius_error: f64,
+    /// The same of its obscuration's radius.
+    pub hole_error: f64,
 }
 
 /// What to fit and how to report it.
@@ -156,12 +162,14 @@ pub(super) fn check(layout: &Layout, settings: &Settings) -> Result<(), Reconstr
     let cell_area = (a[0] * b[1] - a[1] * b[0]).abs();
     let placed = |lenslet: &Lenslet| lenslet.center.iter().all(|v| v.is_finite());
     let Unknowns { scale_error_slope, tilt_error_slope, placement_error, .. } = settings.unknowns;
+    let Unknowns { centre_error, radius_error, hole_error, .. } = settings.unknowns;
     let rules = [
         ((0.0..1.0).contains(&layout.obscuration), "the obscuration must be at least 0 and below 1"),
         (cell_area.is_normal(), "the lattice's basis vectors must be finite and not parallel"),
         (layout.lenslets.iter().all(placed), "the lenslets' centres must be finite"),
         (settings.axes.rotation_rad.is_finite(), "the rotation must be finite"),
         ((scale_error_slope + tilt_error_slope + placement_error).is_finite(), "the reference's errors must be finite"),
+        ((centre_error + radius_error + hole_error).is_finite(), "the pupil's errors must be finite"),
         (settings.modes.is_none_or(|modes| modes >= 3), "ask for at least 3 modes, which is piston and both tilts"),
         (settings.wavelength.is_none_or(|w| w.is_finite() && w > 0.0), "the wavelength must be positive"),
     ];

@@ -1,6 +1,7 @@
 //! A calibrated sensor: frames in, spots out.
 
 mod file;
+mod noiseless;
 mod origin;
 mod reference;
 mod scene;
@@ -17,7 +18,7 @@ use strehl_compute::threads::threads;
 use strehl_formats::Pair;
 
 pub use file::{DetectorFacts, LensletFacts, LightFacts, PupilFacts, RelayFacts, SensorFile};
-pub(crate) use origin::OriginOffset;
+use origin::{OriginOffset, Refit};
 pub(crate) use reference::unshrunk;
 pub use reference::{Measured, Reference, ReferenceSpot, SpotSums};
 use reference::{rounded, significant};
@@ -45,6 +46,8 @@ pub struct Sensor {
     processing: Processing,
     tracker: Tracker,
     doubts: Vec<Doubt>,
+    /// How the earlier calibration's fit differs on these frames.
+    refit: Option<Refit>,
 }
 
 /// The memory that [`Sensor::measure`] works in. It carries nothing from frame to frame.
@@ -59,9 +62,21 @@ impl Sensor {
     ///
     /// Frames without spots are left out. Panics
     /// unless there is a frame, and all have the size of the first and of the correction.
-    pub fn calibrate(frames: &[Image], known: &SensorFile, mut processing: Processing) -> Result<Self, WavefrontError> {
+    pub fn calibrate(frames: &[Image], known: &SensorFile, processing: Processing) -> Result<Self, WavefrontError> {
+        let sensor = Self::survey(frames, known, processing)?;
+        if frames.len() == 1 {
+            return Ok(sensor);
+        }
+        let mut averaging = sensor.averaging();
+        frames.iter().for_each(|&frame| averaging.add(frame));
+        averaging.finish()
+    }
+
+    /// As [`Self::calibrate`], but spots are sought only in their own cells. Unless there is just one
+    /// frame, the reference is provisional, and [`Self::averaging`] makes the final one.
+    pub fn survey(frames: &[Image], known: &SensorFile, mut processing: Processing) -> Result<Self, WavefrontError> {
         known.check().map_err(WavefrontError::Facts)?;
-        let (size, mut camera, raw) = (frames[0].size(), known.camera_facts(), frames);
+        let (size, mut camera) = (frames[0].size(), known.camera_facts());
         let (mut corrected, mut raw_saturation) = (Vec::new(), None);
         if let Some(correction) = processing.correction.take() {
             raw_saturation = camera.saturation_adu.take().into_iter().chain(saturation_level(frames)).reduce(f64::min);
@@ -87,8 +102,11 @@ impl Sensor {
         };
         let scene = template.as_ref().map(|template| template.rows().into_iter().map(|row| row.to_vec()).collect());
         let centroider = track::plan(&learned.layout, &learned.calibration, processing.method, template)?;
-        let mut sums = SpotSums::new(&learned.layout);
-        followers.iter().for_each(|&frame| sums.add(&centroider.measure_once(frame)));
+        let (mut sums, first) = (SpotSums::new(&learned.layout), centroider.measure_once(followers[0]));
+        sums.add(&first);
+        followers[1..].iter().for_each(|&frame| sums.add(&centroider.measure_once(frame)));
+        let earlier = known.spots.as_ref().filter(|_| scene.is_none() && processing.method == Method::Fit);
+        let refit = earlier.and_then(|earlier| Refit::new(followers[0], &first, &learned, earlier));
 
         let gain = camera.gain_e_per_adu.or(learned.measured_gain_e_per_adu);
         let measured = Measured {
@@ -112,18 +130,7 @@ impl Sensor {
         let (calibration, method) = (learned.calibration, processing.method);
         let tracker =
             Tracker::new(Calibrated { reference: &reference, calibration: &calibration, facts: camera, method })?;
-        let sensor = Self { facts, reference, calibration, processing, tracker, doubts };
-        if raw.len() == 1 {
-            return Ok(sensor);
-        }
-        // Spots that have left their cells are told from their neighbours only by the whole tracker.
-        let (mut sums, mut space, mut spots) = (sensor.sums(), sensor.space(threads()), sensor.new_spots());
-        for &frame in raw {
-            if sensor.measure(frame, &mut space, spots.view_mut()).is_ok() {
-                sums.add(&spots);
-            }
-        }
-        sensor.with_reference(&sums)
+        Ok(Self { facts, reference, calibration, processing, tracker, doubts, refit })
     }
 
     /// The sensor that a calibrated `file` describes.
@@ -148,12 +155,17 @@ impl Sensor {
             facts: camera,
             method: processing.method,
         })?;
-        Ok(Self { facts: file.given(), reference, calibration, processing, tracker, doubts: Vec::new() })
+        Ok(Self { facts: file.given(), reference, calibration, processing, tracker, doubts: Vec::new(), refit: None })
     }
 
     /// The user's keys with the calibration. [`SensorFile::completed`] fills in the other keys.
     pub fn to_file(&self) -> SensorFile {
         SensorFile { spots: Some(self.calibration.clone()), reference: Some(self.reference.clone()), ..self.facts }
+    }
+
+    /// Starts a new reference, from frames that are added one by one.
+    pub fn averaging(self) -> Averaging {
+        Averaging { sums: self.sums(), space: self.space(threads()), spots: self.new_spots(), sensor: self }
     }
 
     /// Empty sums, for a reference from more frames than the calibration's.
@@ -226,6 +238,19 @@ impl Sensor {
         &self,
         frame: Image,
         space: &mut SensorSpace,
+        mut spots: SpotsMut,
+    ) -> Result<Vec<Doubt>, WavefrontError> {
+        let doubts = self.fit(frame, space, spots.view_mut())?;
+        noiseless::assume_photons(&self.calibration, spots);
+        Ok(doubts)
+    }
+
+    /// As [`Self::measure`], for frames as noisy as the calibration's.
+    #[track_caller]
+    pub(crate) fn fit(
+        &self,
+        frame: Image,
+        space: &mut SensorSpace,
         spots: SpotsMut,
     ) -> Result<Vec<Doubt>, WavefrontError> {
         let frame = self.processing.correction.as_ref().map_or(frame, |correction| {
@@ -235,9 +260,39 @@ impl Sensor {
         self.tracker.measure(frame, self.calibrated(), &mut space.workspace, spots)
     }
 
+    /// What this sensor measures less what the calibration `other` would, for one and the same spot.
+    pub(crate) fn origin_against(&self, other: &Calibration) -> OriginOffset {
+        let refit = self.refit.as_ref().filter(|refit| refit.earlier == *other);
+        OriginOffset::between(&self.calibration, other, refit.map(|refit| refit.offset_px))
+    }
+
     fn calibrated(&self) -> Calibrated<'_> {
         let facts = CameraFacts { saturation_adu: self.calibration.saturation_adu, ..self.facts.camera_facts() };
         Calibrated { reference: &self.reference, calibration: &self.calibration, facts, method: self.processing.method }
+    }
+}
+
+/// A sensor that is gathering its reference.
+#[derive(Debug)]
+pub struct Averaging {
+    sensor: Sensor,
+    sums: SpotSums,
+    space: SensorSpace,
+    spots: Spots,
+}
+
+impl Averaging {
+    /// Measures `frame`, and leaves it out if it has no spots. Panics unless it has the calibrated size.
+    #[track_caller]
+    pub fn add(&mut self, frame: Image) {
+        if self.sensor.fit(frame, &mut self.space, self.spots.view_mut()).is_ok() {
+            self.sums.add(&self.spots);
+        }
+    }
+
+    /// The sensor, with the frames' mean spots as its reference.
+    pub fn finish(self) -> Result<Sensor, WavefrontError> {
+        self.sensor.with_reference(&self.sums)
     }
 }
 

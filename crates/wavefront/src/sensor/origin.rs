@@ -4,7 +4,8 @@
 //! origins at different points of it, and a sloping background pulls every spot the same way.
 //! Unallowed for, either would be a tilt.
 
-use strehl_centroid::{Calibration, ExactFit, Noise, SpotParameters};
+use strehl_centroid::{Calibration, Centroider, ExactFit, Image, Learned, Noise, SpotParameters, Spots};
+use strehl_compute::stats::median;
 
 /// Clipping hides a spot's core, and moves all spots alike by about this share of one's error.
 const CLIPPING_ERROR: f64 = 0.3;
@@ -12,6 +13,42 @@ const CLIPPING_ERROR: f64 = 0.3;
 const PULL_ERROR: f64 = 0.3;
 /// Two models of a lumpy spot are matched to about this share of the offset between them.
 const MATCH_ERROR: f64 = 0.05;
+
+/// Where the frames and the models disagree on an offset, this share of the gap stays in doubt.
+const REFIT_ERROR: f64 = 0.3;
+/// Spots within this factor in width and in flux are alike enough for one fit to serve both.
+const ALIKE: [f64; 2] = [1.2, 1.6];
+
+/// A frame's spots, fitted again as an earlier calibration fitted its own.
+///
+/// No model is exact, so each window and set of weights has a bias of its own, which the models
+/// alone do not show. The same fit on spots of the same shape has the same bias.
+#[derive(Clone, Debug)]
+pub(super) struct Refit {
+    pub earlier: Calibration,
+    /// The median of the frame's own positions less those.
+    pub offset_px: [f64; 2],
+}
+
+impl Refit {
+    /// `None` if the spots are unlike the earlier ones, or both follow a physical shape.
+    pub fn new(frame: Image, spots: &Spots, learned: &Learned, earlier: &Calibration) -> Option<Self> {
+        let own = &learned.calibration;
+        let is_exact = |of: &Calibration| of.model.learned.is_none() && of.noise.misfit == 0.0;
+        let ratios = [own.model.mean_fwhm_px() / earlier.model.mean_fwhm_px(), own.flux_adu / earlier.flux_adu];
+        let is_alike = ratios.iter().zip(ALIKE).all(|(ratio, most)| (1.0 / most..most).contains(ratio));
+        (is_alike && !(is_exact(own) && is_exact(earlier))).then_some(())?;
+        let Calibration { model, noise, flux_adu, width_spread, wings_overlap, wing_reach_cells, .. } = earlier.clone();
+        let borrowed =
+            Calibration { model, noise, flux_adu, width_spread, wings_overlap, wing_reach_cells, ..own.clone() };
+        let again = Centroider::plan(&learned.layout, &borrowed).ok()?.measure_once(frame);
+        let offset_px = [(&spots.x, &again.x), (&spots.y, &again.y)].map(|(own, other)| {
+            let gaps = own.iter().zip(other).map(|(own, other)| f64::from(own - other));
+            median(&mut Vec::from_iter(gaps.filter(|gap| gap.is_finite())))
+        });
+        offset_px[0].is_finite().then(|| Self { earlier: earlier.clone(), offset_px })
+    }
+}
 
 /// What `own` would measure less what `other` would, for one and the same spot.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,8 +59,13 @@ pub(crate) struct OriginOffset {
 }
 
 impl OriginOffset {
-    pub fn between(own: &Calibration, other: &Calibration) -> Self {
-        let (shapes, [own_pull, other_pull]) = (Self::of_shapes(own, other), [own, other].map(pull_of_slope));
+    /// `refit_px` is the offset of a [`Refit`], if there is one.
+    pub fn between(own: &Calibration, other: &Calibration, refit_px: Option<[f64; 2]>) -> Self {
+        let (mut shapes, [own_pull, other_pull]) = (Self::of_shapes(own, other), [own, other].map(pull_of_slope));
+        if let Some(mean_px) = refit_px {
+            let gap_px = (mean_px[0] - shapes.mean_px[0]).hypot(mean_px[1] - shapes.mean_px[1]);
+            shapes = Self { mean_px, doubt_px: shapes.doubt_px.hypot(REFIT_ERROR * gap_px) };
+        }
         let pull = [0, 1].map(|axis| own_pull[axis] - other_pull[axis]);
         Self {
             mean_px: [0, 1].map(|axis| shapes.mean_px[axis] + pull[axis]),

@@ -62,19 +62,24 @@ pub struct ReferenceSpot {
     pub lenslet: Lenslet,
 }
 
-type Row = (i32, i32, f64, f64, f64, f64, f64, f64, f64, f64, f64);
+/// Index, position, sigma, flux, usual position, width, misfit, and a skew that may be left out.
+#[derive(Serialize, Deserialize)]
+#[rustfmt::skip]
+struct Row(i32, i32, f64, f64, f64, f64, f64, f64, f64, f64, f64, #[serde(default)] f64, #[serde(default)] f64);
 
 impl From<Row> for ReferenceSpot {
-    fn from((i, j, x, y, sigma_x, sigma_y, flux, usual_x, usual_y, width, misfit): Row) -> Self {
-        let lenslet = Lenslet { width, misfit, ..Lenslet::new([i, j], [usual_x, usual_y]) };
+    fn from(Row(i, j, x, y, sigma_x, sigma_y, flux, usual_x, usual_y, width, misfit, skew_x, skew_y): Row) -> Self {
+        let lenslet =
+            Lenslet { index: [i, j], position_px: [usual_x, usual_y], width, misfit, skew_px: [skew_x, skew_y] };
         Self { position_px: [x, y], sigma_px: [sigma_x, sigma_y], flux, lenslet }
     }
 }
 
 impl From<ReferenceSpot> for Row {
     fn from(ReferenceSpot { position_px: [x, y], sigma_px: [sigma_x, sigma_y], flux, lenslet }: ReferenceSpot) -> Self {
-        let Lenslet { index: [i, j], position_px: [usual_x, usual_y], width, misfit, .. } = lenslet;
-        (i, j, x, y, sigma_x, sigma_y, flux, usual_x, usual_y, width, misfit)
+        let Lenslet { index: [i, j], position_px: [usual_x, usual_y], width, misfit, skew_px: [skew_x, skew_y] } =
+            lenslet;
+        Self(i, j, x, y, sigma_x, sigma_y, flux, usual_x, usual_y, width, misfit, skew_x, skew_y)
     }
 }
 
@@ -130,8 +135,8 @@ impl Reference {
             && self.lattice.cell_area_px() > 4.0
             && (0.01..=100.0).contains(&pixel_aspect);
         let sound_spot = |spot: &ReferenceSpot| {
-            let Lenslet { index, position_px, width, misfit, .. } = spot.lenslet;
-            [spot.position_px, spot.sigma_px, position_px].as_flattened().iter().all(near)
+            let Lenslet { index, position_px, width, misfit, skew_px } = spot.lenslet;
+            [spot.position_px, spot.sigma_px, position_px, skew_px].as_flattened().iter().all(near)
                 && index.iter().all(|part| (-4096..=4096).contains(part))
                 && [spot.flux, width, misfit].iter().all(|value| value.is_finite() && *value > 0.0)
         };
@@ -232,6 +237,7 @@ impl SpotSums {
             let is_clear = count > 1.0 && moments.iter().all(|[total, ..]| total / count > CLEAR_PX.powi(-2));
             lenslet.position_px = if is_clear { position } else { lenslet.position_px }.map(|part| rounded(part, 3));
             (lenslet.width, lenslet.misfit) = (rounded(lenslet.width, 3), rounded(lenslet.misfit, 2));
+            lenslet.skew_px = lenslet.skew_px.map(|part| rounded(part, 4));
             ReferenceSpot {
                 position_px: position.map(|part| rounded(part, 5)),
                 sigma_px: sigma.map(|part| significant(part, 3)),

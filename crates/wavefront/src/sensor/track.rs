@@ -153,7 +153,7 @@ fn regrid(
         }
     })?;
     let learned = learn(&[frame], &layout(&grid, frame.size()), facts, Some(calibration))?;
-    let origin = OriginOffset::between(&learned.calibration, calibration);
+    let origin = OriginOffset::between(&learned.calibration, calibration, None);
     let calibration = Calibration { gain_e_per_adu: calibration.gain_e_per_adu, ..learned.calibration };
     let mut found = Centroider::plan_with(&learned.layout, &calibration, method)?.measure_once(frame);
     rebase(&mut found, &learned.layout, reference, &pairing.partners, origin.mean_px);

@@ -121,7 +121,14 @@ fn what_the_user_gives_is_kept_and_the_rest_measured() {
 #[test]
 fn lit_fractions_add_up_to_the_annulus() {
     for (kind, cell_area) in [(Kind::Square, 1.0), (Kind::Hex, 0.75_f64.sqrt())] {
-        let pupil = Pupil { kind, centre_index: [0.3, -0.1], radius_pitches: 5.2, obscuration: 0.05, is_round: true };
+        let pupil = Pupil {
+            kind,
+            centre_index: [0.3, -0.1],
+            radius_pitches: 5.2,
+            obscuration: 0.05,
+            is_round: true,
+            errors: Default::default(),
+        };
         let area: f64 = square_of_sites(9).map(|index| cell_area * pupil.lit_fraction(index)).sum();
         assert!((area - std::f64::consts::PI * (5.2 * 5.2 - 0.26 * 0.26)).abs() < 1e-8);
     }
