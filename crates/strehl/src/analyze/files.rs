@@ -23,6 +23,8 @@ pub(super) struct Files {
     zernike: AtomicFile,
     maps: Maps,
     map_size: usize,
+    /// Frames that are still to be written.
+    waiting: Vec<Rows>,
 }
 
 enum Maps {
@@ -55,11 +57,31 @@ impl Files {
                 _ => Maps::Many(fits.begin_cube((map_size, map_size), &map_header(Header::new(), analyzer, map_size))?),
             },
             map_size,
+            waiting: Vec::new(),
         })
     }
 
-    /// Adds the next frame.
-    pub fn push(&mut self, rows: Rows) -> Result<(), Error> {
+    /// Queues the next frame.
+    pub fn push(&mut self, rows: Rows) {
+        self.waiting.push(rows);
+    }
+
+    /// Writes the queued frames on another thread while `work` runs, so that neither waits for the other.
+    pub fn write_during<T>(&mut self, work: impl FnOnce() -> T) -> Result<T, Error> {
+        if self.waiting.is_empty() {
+            return Ok(work());
+        }
+        std::thread::scope(|scope| {
+            let (writer, result) = (scope.spawn(|| self.write_waiting()), work());
+            writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| result)
+        })
+    }
+
+    fn write_waiting(&mut self) -> Result<(), Error> {
+        std::mem::take(&mut self.waiting).into_iter().try_for_each(|rows| self.write(rows))
+    }
+
+    fn write(&mut self, rows: Rows) -> Result<(), Error> {
         append(&mut self.spots, &rows.spots)?;
         append(&mut self.zernike, &rows.zernike)?;
         if let Maps::Many(cube) = &mut self.maps {
@@ -68,7 +90,8 @@ impl Files {
         Ok(())
     }
 
-    pub fn commit(self, outcome: &Outcome) -> Result<(), Error> {
+    pub fn commit(mut self, outcome: &Outcome) -> Result<(), Error> {
+        self.write_waiting()?;
         let (analyzer, map) = (&outcome.analyzer, outcome.map());
         let (mut fits, header) = match self.maps {
             Maps::One(fits) => (fits, Header::new()),

@@ -144,10 +144,17 @@ impl<'a> Analysis<'a> {
         let mut series = Series::new(analyzer.reconstructor());
         let (mut shown, mut first_failure, mut frame_remarks) = (None, None, Vec::new());
         for first in (0..count).step_by(batch_len) {
-            let mut batch = team.run(&mut frames, (first..count.min(first + batch_len)).map(|index| (index, ())), work);
+            let turns = (first..count.min(first + batch_len)).map(|index| (index, ()));
+            let mut analyse = || team.run(&mut frames, turns.clone(), work);
+            let mut batch = match &mut files {
+                Some(files) => files.write_during(analyse)?,
+                None => analyse(),
+            };
             batch.sort_unstable_by_key(|(result, _)| result.index);
             for (result, rows) in batch {
-                files.as_mut().map(|files| files.push(rows)).transpose()?;
+                if let Some(files) = &mut files {
+                    files.push(rows);
+                }
                 each((&analyzer, &result))?;
                 match result.measurement {
                     Ok(measurement) => {
