@@ -13,6 +13,9 @@ const NODES_PER_FWHM: f64 = 6.5;
 /// A square lenslet's wings, the strongest, are under 3 × 10⁻⁴ of the peak beyond 22 FWHM.
 const MOST_NODES_FROM_CENTRE: usize = 150;
 
+/// A spot under this FWHM is undersampled.
+pub(crate) const UNDERSAMPLED_PX: f64 = 1.6;
+
 /// A family of spot shapes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -159,7 +162,7 @@ impl SpotModel {
 
     /// Whether a spot centred on a pixel shows its place mostly through its wings, which a fit must then keep.
     pub(crate) fn is_undersampled(&self) -> bool {
-        self.cut_fwhm_px().iter().any(|&fwhm| fwhm < 1.6)
+        self.cut_fwhm_px().iter().any(|&fwhm| fwhm < UNDERSAMPLED_PX)
     }
 
     fn area_px(&self) -> f64 {
@@ -185,7 +188,7 @@ impl SpotModel {
     }
 
     /// Whether the spot follows its family, but for a slight correction.
-    pub(crate) fn is_nearly_physical(&self) -> bool {
+    pub fn is_nearly_physical(&self) -> bool {
         self.learned.as_ref().is_none_or(|Correction { spacing_px, nodes }| {
             let largest = nodes.iter().flatten().fold(0.0, |largest: f32, node| largest.max(node.abs()));
             let peak = spacing_px[0] * spacing_px[1] / (1.13 * self.area_px().abs());

@@ -30,7 +30,7 @@ use crate::design::Design;
 use crate::error::CentroidError;
 use crate::fitter::Fitter;
 use crate::image::{Image, Pixels};
-use crate::model::{Shape, SpotModel};
+use crate::model::{Shape, SpotModel, UNDERSAMPLED_PX};
 use crate::robust::Estimate;
 use crate::spots::Flags;
 
@@ -49,6 +49,8 @@ const CHI2_WORTH_HAVING: f64 = 0.1;
 const SHARE_WORTH_HAVING: f64 = 0.04;
 /// A finding is dropped if the shape learned with it raises the log of the pixels' variance by this much.
 const RELEARNING_SLACK: f64 = 0.01;
+/// The FWHM from which an undersampled spot is sought. On a pixel's corner, the rough one is 2.2 px.
+const NARROW_START_PX: f64 = 1.3;
 
 /// What [`learn`] found.
 #[derive(Clone, Debug, PartialEq)]
@@ -206,13 +208,15 @@ impl<'a> Learner<'a> {
     fn find_first_shape(&mut self) -> Result<Round, CentroidError> {
         let start = self.clone();
         let mut round = self.find_shape()?;
-        let mut patterns = physical::families(&start.calibration.model, self.layout.basis_px);
+        let Calibration { model, noise, .. } = &self.calibration;
+        if !model.is_undersampled() || (model.is_nearly_physical() && noise.misfit == 0.0) {
+            return Ok(round);
+        }
+        let is_narrow = model.cut_fwhm_px().map(|fwhm| fwhm < UNDERSAMPLED_PX);
+        let fwhm_px = [0, 1].map(|axis| if is_narrow[axis] { NARROW_START_PX } else { model.fwhm_px()[axis] });
+        let mut patterns = physical::families(&SpotModel::new(Shape::Gaussian, fwhm_px), self.layout.basis_px);
         patterns.retain(|model| !matches!(model.shape, Shape::Moffat { .. }));
         for pattern in patterns {
-            let Calibration { model, noise, .. } = &self.calibration;
-            if !model.is_undersampled() || (model.is_nearly_physical() && noise.misfit == 0.0) {
-                break;
-            }
             let mut other = start.clone();
             other.calibration.model = pattern.clone();
             if let Ok(better) = other.fit_families(vec![pattern]).and_then(|round| other.correct_shape(round, 2))

@@ -41,6 +41,7 @@ impl Learner<'_> {
                 && (self.calibration.model.learned.is_some() || !has_wings);
             if gain > if is_simpler || wins_ties { -margin } else { margin }
                 && best.as_ref().is_none_or(|best| guess.1.gain_over(&best.1) > margin)
+                && !guess.0.only_mimics(self)
             {
                 best = Some(guess);
             }
@@ -89,6 +90,21 @@ impl Learner<'_> {
         let (learner, round) = best?;
         *self = learner;
         Some(round)
+    }
+
+    /// Whether this guess without overlap fits only by learning the neighbours' light as the spot's own.
+    ///
+    /// That is exact on a flat, and wrong once the spots move. The bare physical shapes tell.
+    fn only_mimics(&self, overlapping: &Self) -> bool {
+        let Calibration { model, wings_overlap, .. } = &self.calibration;
+        let bare = |learner: &Self| {
+            let mut bare = learner.clone();
+            bare.calibration.model.learned = None;
+            bare.round().ok()
+        };
+        let loss = || Some(bare(overlapping)?.plain_gain_over(&bare(self)?));
+        let can_tell = model.learned.is_some() && overlapping.calibration.model.is_nearly_physical();
+        !wings_overlap && can_tell && loss().is_some_and(|loss| loss > WORTH_HAVING)
     }
 
     /// Where the wings end, if they clearly do before the `farthest` neighbour that is subtracted.

@@ -57,6 +57,25 @@ fn earlier_walls_are_dropped_when_spots_lie_across_them() {
 }
 
 #[test]
+fn a_calibration_on_a_flat_serves_spots_that_move() {
+    // All the flat's spots share one pixel phase, and their neighbours' wings never move.
+    let sensors = [(Profile::Airy, 1.5), (Profile::Gaussian, 1.2), (Profile::Sinc2, 1.3), (Profile::Sinc2, 2.5)];
+    for (profile, fwhm_px) in sensors {
+        let scene = Scene::new(profile, fwhm_px, 10.0, 5000.0);
+        for flux_e in [5000.0, 50_000.0] {
+            let centroider = Scene { jitter_px: 0.0, flux_e, ..scene.clone() }.stage().plan();
+            scene.stage().score(&centroider, 2800).assert_within(1.05);
+        }
+    }
+}
+
+#[test]
+fn walls_are_found_on_a_flat() {
+    let flat = Scene { jitter_px: 0.0, confined: true, ..Scene::new(Profile::Sinc2, 2.5, 10.0, 50_000.0) };
+    assert_eq!(flat.stage().learn().calibration.walls, Some(Walls { corner_px: [0.0; 2], pitch_px: [10.0; 2] }));
+}
+
+#[test]
 fn cutouts_need_no_lattice() {
     let renderer = SpotRenderer::new(SpotShape::round(Profile::Airy, 2.0)).unwrap();
     let spot =

@@ -45,6 +45,11 @@ fn light_that_ends_at_its_cell_is_not_sought_beyond() {
 }
 
 #[test]
+fn a_lopsided_spot_within_walls_reaches_the_bound() {
+    Scene { confined: true, ..Scene::new(Profile::Lopsided, 3.0, 12.0, 50_000.0) }.score(SPOTS).assert_within(1.05);
+}
+
+#[test]
 fn wings_that_end_early_are_subtracted_only_that_far() {
     let stage = Scene { wing_reach_cells: 1.5, ..Scene::new(Profile::Sinc2, 2.5, 10.0, 50_000.0) }.stage();
     assert_eq!(stage.learn().calibration.wing_reach_cells, Some(1.5));
