@@ -2,7 +2,8 @@
 
 use ndarray::{Array2, Zip};
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
-use strehl::centroid::Flags;
+use strehl::centroid::{Flags, Image};
+use strehl::simulate::{Detector, Profile, SpotGrid, SpotRenderer, SpotShape};
 use strehl::{Options, Setup, Simulation};
 
 use crate::support::{analyze, assert_near, frames, setup, simulated};
@@ -39,6 +40,25 @@ fn gain_and_read_noise_are_measured_from_the_frames() {
     let detector = sensor.to_file().completed().detector;
     assert_near(detector.gain_e_per_adu.unwrap(), 2.5, 0.15);
     assert_near(detector.read_noise_e.unwrap(), 9.0, 0.9);
+}
+
+#[test]
+fn a_noiseless_flat_states_the_errors_of_noisy_frames() {
+    for fwhm_px in [1.2, 2.5] {
+        let renderer = SpotRenderer::new(SpotShape::round(Profile::Gaussian, fwhm_px)).unwrap();
+        let grid = |jitter_px| SpotGrid { lenslets: 24, cell_px: 10, flux_e: 5000.0, jitter_px, width_spread: 0.0 };
+        let flat = renderer.render(&grid(0.0).spots(1), [240; 2]);
+        let sensor = strehl::calibrate(&mut frames([&flat]), Setup::default(), |_| Ok(())).unwrap();
+
+        let truth = grid(1.0).spots(2);
+        let camera = Detector { read_noise_e: 3.0, ..Detector::default() }.plan([240; 2]).unwrap();
+        let frame = camera.expose::<f32>(renderer.render(&truth, [240; 2]).view(), 0);
+        let mut spots = sensor.new_spots();
+        sensor.measure(Image::frame(frame.view()), &mut sensor.space(1), spots.view_mut()).unwrap();
+        let squares: f64 = truth.iter().zip(&spots.x).map(|(truth, &x)| (f64::from(x) - truth.x).powi(2)).sum();
+        let stated: f64 = spots.sigma_x.iter().map(|&sigma| f64::from(sigma).powi(2)).sum();
+        assert_near((stated / squares).sqrt(), 1.0, 0.13);
+    }
 }
 
 #[test]

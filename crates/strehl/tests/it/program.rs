@@ -88,6 +88,17 @@ fn bad_input_is_exit_two_with_its_cause() {
 }
 
 #[test]
+fn a_sensor_of_two_by_two_lenslets_is_told_the_least_size() {
+    let scratch = Scratch::new();
+    let quad = Array2::from_shape_fn((64, 64), |(row, column)| {
+        let [x, y] = [column, row].map(|pixel| (pixel % 32) as f32 - 15.7);
+        100.0 + 3000.0 * (-(x * x + y * y) / 8.0).exp() + ((row * 7919 + column * column * 104_729) % 1009 % 7) as f32
+    });
+    write_npy(scratch.path("quad.npy"), quad.view()).unwrap();
+    scratch.refuses("analyze quad.npy", &["quad.npy", "at least 4×4 lenslets"]);
+}
+
+#[test]
 fn no_output_replaces_an_input() {
     let scratch = Scratch::simulated("");
     std::fs::copy(scratch.path("sim/frames.fits"), scratch.path("sim/wavefront.fits")).unwrap();

@@ -1,7 +1,5 @@
 //! Random sensors with hard spots, hard grids and damaged pixels, from frames to modes.
 
-use std::ops::Range;
-
 use ndarray::Array2;
 use strehl::centroid::{Flags, Image};
 use strehl::compute::linalg::{Cholesky, matmul};
@@ -12,15 +10,16 @@ use strehl::simulate::{Case, Lenslet, Storage};
 use strehl::wavefront::analysis::Measurement;
 use strehl::{Frames, Options, Outcome, SensorFile};
 
-use crate::support::{analyze, setup};
+use crate::support::{analyze, assert_near, setup};
 
 /// With twenty modes a case, honest errors pass this in one case of a thousand.
 const MOST_SIGMAS: f64 = 4.0;
-const MISPAIRED: &str = "is paired with";
 
-#[derive(Debug, PartialEq)]
 enum Verdict {
-    Right,
+    Right {
+        sigmas: Vec<f64>,
+        is_doubted: bool,
+    },
     /// Refused, or wrong with a doubt.
     Missed(String),
     WrongUnsaid(String),
@@ -52,9 +51,13 @@ fn judge(case: &Case) -> Verdict {
         Ok(found) => found,
         Err(error) => return Verdict::Missed(error.to_string()),
     };
-    let fault = pairing_fault(case, &outcome, measurements[0].as_ref().unwrap()).or_else(|| mode_fault(case, &outcome));
+    let sigmas = mode_errors(case, &outcome);
+    let fault = pairing_fault(case, &outcome, measurements[0].as_ref().unwrap()).or_else(|| {
+        let (worst, noll) = sigmas.iter().zip(2..).max_by(|a, b| a.0.abs().total_cmp(&b.0.abs()))?;
+        (worst.abs() >= MOST_SIGMAS || worst.is_nan()).then(|| format!("Noll {noll} is {worst:.1} σ off"))
+    });
     match (fault, outcome.doubts().first()) {
-        (None, _) => Verdict::Right,
+        (None, doubt) => Verdict::Right { sigmas, is_doubted: doubt.is_some() },
         (Some(fault), Some(doubt)) => Verdict::Missed(format!("{fault}; {doubt}")),
         (Some(fault), None) => Verdict::WrongUnsaid(fault),
     }
@@ -86,7 +89,7 @@ fn pairing_fault(case: &Case, outcome: &Outcome, Measurement { spots, wavefront,
             && !wavefront.outliers.contains(&spot)
             && spots.flags[spot] == Flags::OK
         {
-            return Some(format!("{:?} {MISPAIRED} {:?}", own.index, other.index));
+            return Some(format!("{:?} is paired with {:?}", own.index, other.index));
         }
         paired += usize::from(is_whole(own));
     }
@@ -94,8 +97,11 @@ fn pairing_fault(case: &Case, outcome: &Outcome, Measurement { spots, wavefront,
     (10 * paired < 9 * whole).then(|| format!("only {paired} of {whole} are paired"))
 }
 
-/// The true wavefront is a polynomial, so it has exact coefficients on the disc that the result states.
-fn mode_fault(case: &Case, outcome: &Outcome) -> Option<String> {
+/// Each mode's error over its stated one, from Noll 2.
+///
+/// The true wavefront is a polynomial, so it has exact coefficients on the disc that the result
+/// states. The doubt in that disc is therefore left out of the stated error.
+fn mode_errors(case: &Case, outcome: &Outcome) -> Vec<f64> {
     let (facts, pupil) = (&case.facts, outcome.analyzer.geometry().pupil);
     let scale = pupil.diameter_mm.unwrap() / facts.pupil_diameter_mm;
     // A lopsided spot's position is that of some point of it, and so is the stated centre.
@@ -124,38 +130,74 @@ fn mode_fault(case: &Case, outcome: &Outcome) -> Option<String> {
     let sigmas = outcome.mean.coefficients.iter().map(|term| {
         let estimate = term.estimate.unwrap();
         let sigma = (estimate.sigma.powi(2) - estimate.disc_sigma.powi(2)).sqrt();
-        (term.index, (estimate.value - truth[term.index - 1]) / sigma, sigma)
+        (estimate.value - truth[term.index - 1]) / sigma
     });
-    let (noll, worst, sigma) = sigmas.max_by(|a, b| a.1.abs().total_cmp(&b.1.abs()))?;
-    (worst.abs() >= MOST_SIGMAS)
-        .then(|| format!("Noll {noll} is {worst:.1} σ of {sigma:.2} nm off, on a disc of {scale:.2} at {centre:.2?}"))
+    sigmas.collect()
 }
 
-/// Prints each miss, and returns how many there were. A spot paired wrongly with no doubt fails at once.
-fn misses(seeds: Range<u64>) -> usize {
-    let (mut missed, mut unsaid) = (0, 0);
-    for case in seeds.clone().map(Case::random) {
-        let verdict = judge(&case);
-        if verdict != Verdict::Right {
-            println!("{verdict:?}\n    {}", case.description);
-            assert!(!matches!(&verdict, Verdict::WrongUnsaid(fault) if fault.contains(MISPAIRED)));
-            missed += 1;
-            unsaid += usize::from(matches!(verdict, Verdict::WrongUnsaid(_)));
+/// What a run of cases gave. None may be wrong with no doubt.
+#[derive(Debug, Default)]
+struct Tally {
+    missed: usize,
+    /// Right, but with a doubt.
+    doubted: usize,
+    /// Every mode's error in the right cases, over its stated one.
+    sigmas: Vec<f64>,
+}
+
+impl Tally {
+    fn of(seeds: impl IntoIterator<Item = u64>) -> Self {
+        let (mut tally, mut unsaid) = (Self::default(), Vec::new());
+        for case in seeds.into_iter().map(Case::random) {
+            match judge(&case) {
+                Verdict::Right { sigmas, is_doubted } => {
+                    tally.sigmas.extend(sigmas);
+                    tally.doubted += usize::from(is_doubted);
+                }
+                Verdict::Missed(fault) => {
+                    println!("{fault}\n    {}", case.description);
+                    tally.missed += 1;
+                }
+                Verdict::WrongUnsaid(fault) => unsaid.push(format!("{fault}; {}", case.description)),
+            }
         }
+        let Self { missed, doubted, .. } = tally;
+        println!("{missed} missed with a doubt, {doubted} right with one; errors {:.2} of the stated", tally.rms());
+        assert!(unsaid.is_empty(), "wrong with no doubt: {unsaid:#?}");
+        tally
     }
-    println!("{missed} of {} missed, {unsaid} of them unsaid", seeds.count());
-    missed
+
+    fn rms(&self) -> f64 {
+        (self.sigmas.iter().map(|sigmas| sigmas * sigmas).sum::<f64>() / self.sigmas.len() as f64).sqrt()
+    }
 }
 
 #[test]
 fn random_sensors_give_their_modes_within_the_stated_errors() {
-    // Missing 2% of cases gives up to three misses in 99% of such slices.
-    assert!(misses(0..40) <= 3);
+    let tally = Tally::of(0..40);
+    assert!(tally.missed <= 1 && tally.doubted <= 2);
+    assert_near(tally.rms(), 1.0, 0.2);
+}
+
+#[test]
+fn errors_that_neighbours_share_are_removed_or_stated() {
+    // Ghosts twice, the origins of two models of a ring, speckle finer than a pixel, and an unevenly lit rim.
+    let tally = Tally::of([20_009, 20_258, 384, 446, 20_788]);
+    assert_eq!((tally.missed, tally.doubted), (0, 0));
+}
+
+#[test]
+fn thousands_of_clipped_narrow_spots_are_doubted() {
+    let tally = Tally::of([1070]);
+    assert_eq!(tally.missed + tally.doubted, 1);
 }
 
 #[test]
 #[ignore = "soak"]
 fn soak_of_five_hundred_random_sensors() {
     let first = std::env::var("STREHL_SEED").map_or(0, |seed| seed.parse().unwrap());
-    assert!(misses(first..first + 500) <= 10);
+    let tally = Tally::of(first..first + 500);
+    // Neither doubting every case nor widening every error will do.
+    assert!(tally.missed <= 10 && tally.doubted <= 15);
+    assert_near(tally.rms(), 1.0, 0.13);
 }

@@ -15,6 +15,9 @@ use crate::sensor::{PupilFacts, Reference, ReferenceSpot, SensorFile};
 const WRONG_PITCH: f64 = 0.2;
 /// A calibrated pupil is kept while the frames' lit one is within this many pitches of it.
 const SAME_PUPIL_PITCHES: f64 = 0.15;
+/// A reference spot whose error passes both of these may be noise, or its neighbour's wing.
+const UNSURE_PITCHES: f64 = 0.08;
+const UNSURE_MEDIANS: f64 = 8.0;
 /// A ghost `d` of the spot's σ away moves it by `8 / d²` times the skew that it gives, and most at `d` near 2.
 const BIAS_PER_SKEW: f64 = 2.0;
 /// A spot placed no better than this share of its width is near the limit of detection.
@@ -161,9 +164,13 @@ impl Geometry {
                 };
                 if agree(&kept, &pupil) { pupil = kept } else { remarks.push(Remark::PupilMoved) }
             }
+            let widest_sigma_px = [0, 1].map(|axis| {
+                let usual = median(&mut Vec::from_iter(reference.lenslets.iter().map(|spot| spot.sigma_px[axis])));
+                (UNSURE_PITCHES * lattice.pitch_xy_px()[axis]).max(UNSURE_MEDIANS * usual)
+            });
             let mut spare_numbers = reference.lenslets.len()..;
             let partner = |(partner, &index): (&Option<usize>, &[i32; 2])| match *partner {
-                Some(number) => Partner::of(reference, number),
+                Some(number) => Partner::of(reference, number).unless_less_sure_than(widest_sigma_px),
                 None => Partner {
                     number: spare_numbers.next().expect("endless"),
                     index: pairing.reference_index(index).map(|part| part.round() as i32),
@@ -250,7 +257,7 @@ impl Geometry {
             !paired.contains(&number) && (LEAST_WANTED_LIT..DIM_MARGIN * least_lit).contains(&lit)
         };
         let spots = reference.lit_fractions().into_iter().enumerate().filter(is_missed).count();
-        (10 * spots > frames.lenslets.len()).then_some(Remark::TooDim { spots })
+        (spots > 1 + frames.lenslets.len() / 25).then_some(Remark::TooDim { spots })
     }
 
     /// What this reference leaves in doubt, where a shift of one pixel is a slope of `per_px`.
@@ -287,6 +294,11 @@ impl Partner {
     fn of(reference: &Reference, number: usize) -> Self {
         let spot = reference.lenslets[number];
         Self { number, index: spot.lenslet.index, position_px: spot.position_px, sigma_px: spot.sigma_px }
+    }
+
+    fn unless_less_sure_than(self, sigma_px: [f64; 2]) -> Self {
+        let is_unsure = (0..2).any(|axis| self.sigma_px[axis] > sigma_px[axis]);
+        if is_unsure { Self { position_px: [f64::NAN; 2], sigma_px: [f64::NAN; 2], ..self } } else { self }
     }
 }
 

@@ -3,11 +3,11 @@
 mod geometry;
 mod phase;
 mod remark;
+mod review;
 mod unit;
 
 use serde::{Deserialize, Serialize};
 use strehl_centroid::{Flags, Image, Spots};
-use strehl_compute::stats::median;
 use strehl_optics::map::PupilMap;
 use strehl_optics::power::PowerVector;
 use strehl_optics::zernike::Order;
@@ -17,18 +17,10 @@ pub use remark::Remark;
 pub use unit::{Scale, Unit};
 
 use crate::WavefrontError;
-use crate::grid::{FEWEST_SURE_SPOTS, Lattice};
+use crate::grid::{Doubt, FEWEST_SURE_SPOTS, Lattice};
 use crate::reconstruct::series::Series;
 use crate::reconstruct::{Axes, ReconstructError, Reconstructor, Scratch, Settings, Slope, Wavefront};
 use crate::sensor::{Sensor, SensorFile, SensorSpace, unshrunk};
-
-/// A turn of the spots against the reference that moves the rim by this many pitches is a fault.
-const TURNED_PITCHES: f64 = 0.05;
-/// A spot this many times as wide as the usual one is placed to no better than this share of its width.
-const WIDEST_SPOT: f32 = 1.9;
-const WIDE_SPOT_ERROR: f32 = 0.15;
-/// Clipping moves neighbouring spots of a learned shape alike, by up to this share of one's error.
-const CLIPPED_SHARE: f64 = 0.1;
 
 /// What to fit, and how to report it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -104,6 +96,8 @@ pub struct Analyzer {
     indices: Vec<[i32; 2]>,
     well_lit: Vec<bool>,
     in_pupil: Vec<bool>,
+    /// Whether the spots' errors may repeat with their place in their pixels.
+    may_follow_pixels: bool,
 }
 
 impl Analyzer {
@@ -114,7 +108,9 @@ impl Analyzer {
         if let Some(reference) = file.reference.as_ref().filter(|reference| reference.size_px != frames.size_px) {
             return Err(WavefrontError::ReferenceSize { frame: frames.size_px, reference: reference.size_px });
         }
-        let mut remarks: Vec<Remark> = sensor.doubts().iter().cloned().map(Remark::Grid).collect();
+        // Pairing checks the lattice's shape against the reference's, and what it allows is astigmatism.
+        let stands = |doubt: &&Doubt| file.reference.is_none() || !matches!(doubt, Doubt::Distorted { .. });
+        let mut remarks: Vec<Remark> = sensor.doubts().iter().filter(stands).cloned().map(Remark::Grid).collect();
         let mut geometry = Geometry::new(frames, file, options.shift, &mut remarks)?;
         let known = file
             .spots
@@ -163,7 +159,20 @@ impl Analyzer {
         let mut in_pupil = vec![false; frames.lenslets.len()];
         reconstructor.lenslets_in_pupil().for_each(|lenslet| in_pupil[lenslet] = true);
         let (indices, well_lit) = (frames.indices(), frames.well_lit());
-        Ok(Self { sensor, geometry, options, scale, reconstructor, remarks, indices, well_lit, in_pupil })
+        let model = &sensor.calibration().model;
+        let may_follow_pixels = phase::is_narrow(model) && !model.is_nearly_physical();
+        Ok(Self {
+            sensor,
+            geometry,
+            options,
+            scale,
+            reconstructor,
+            remarks,
+            indices,
+            well_lit,
+            in_pupil,
+            may_follow_pixels,
+        })
     }
 
     /// The same plan, with more remarks.
@@ -247,7 +256,7 @@ impl Analyzer {
     pub fn run(&self, frame: Image, space: &mut AnalysisSpace) -> Result<Measurement, WavefrontError> {
         let mut spots = self.sensor.new_spots();
         let doubts = self.sensor.fit(frame, &mut space.sensor, spots.view_mut())?;
-        distrust_wide_spots(&mut spots);
+        review::distrust_wide_spots(&mut spots);
         let (usual, per_px) = (self.sensor.reference(), self.slope_per_px());
         space.positions.clear();
         let slope = |(spot, partner): (usize, &Partner)| {
@@ -260,7 +269,7 @@ impl Analyzer {
             }
         };
         let mut slopes: Vec<Slope> = self.geometry.partners.iter().enumerate().map(slope).collect();
-        if phase::is_likely(&self.sensor.calibration().model) {
+        if self.may_follow_pixels {
             let places = (&spots, &self.geometry.partners[..]);
             phase::remove(&mut slopes, places, per_px, &self.reconstructor, &mut space.scratch);
         }
@@ -270,52 +279,5 @@ impl Analyzer {
         let mut measurement = Measurement { spots, lattice, slopes, wavefront, remarks };
         self.review(&mut measurement);
         Ok(measurement)
-    }
-
-    /// Adds what the frame's flags and fit give reason to say.
-    fn review(&self, measurement: &mut Measurement) {
-        let measured = measurement.measured() as f64;
-        let Measurement { spots, lattice, wavefront, remarks, .. } = measurement;
-        let percent =
-            |flag: Flags| 100.0 * spots.flags.iter().filter(|flags| flags.has(flag)).count() as f64 / measured;
-        let [misshapen, faint, saturated] = [Flags::MISSHAPEN, Flags::FAINT, Flags::SATURATED].map(percent);
-        let PupilGeometry { diameter_lenslets, obscuration, .. } = self.geometry.pupil;
-        let cell_area = self.geometry.lattice.kind.to_pitches([0.0, 1.0])[1];
-        let pupil_area = std::f64::consts::FRAC_PI_4 * diameter_lenslets.powi(2) * (1.0 - obscuration * obscuration);
-        let gaps = 100.0 * (1.0 - wavefront.fitted as f64 * cell_area / pupil_area);
-        let turn_deg = lattice.turn_from_deg(&self.geometry.lattice);
-        let is_turned = self.geometry.reference == ReferenceKind::Measured
-            && turn_deg.to_radians().abs() * 0.5 * diameter_lenslets > TURNED_PITCHES
-            && wavefront.excess_slope
-                > 0.3 * turn_deg.to_radians().abs() * 0.25 * self.geometry.pupil.diameter_px * self.scale.per_px;
-        let response = || {
-            let faint = spots.flags.iter().zip(&spots.response).filter(|(flags, _)| flags.has(Flags::FAINT));
-            faint.clone().map(|(_, &response)| f64::from(response)).sum::<f64>() / faint.count() as f64
-        };
-        let rejected = wavefront.outliers.len();
-        let shared_sigmas =
-            CLIPPED_SHARE * (2.0 * wavefront.fitted as f64 / wavefront.reduced_chi_square.max(1.0)).sqrt();
-        let hides_cores = saturated > 50.0 && self.sensor.calibration().model.learned.is_some() && shared_sigmas > 3.0;
-        let found = [
-            (gaps > 22.0).then_some(Remark::Gaps { percent: gaps }),
-            (rejected > 2 + wavefront.fitted / 20).then_some(Remark::Outliers { spots: rejected }),
-            (misshapen > 60.0).then_some(Remark::Misshapen { percent: misshapen }),
-            is_turned.then_some(Remark::Turned { degrees: turn_deg }),
-            (faint > 25.0).then(|| Remark::Faint { percent: faint, response: response() }),
-            hides_cores.then_some(Remark::HiddenCores { percent: saturated }),
-            (saturated > 10.0 && !hides_cores).then_some(Remark::Saturated { percent: saturated }),
-        ];
-        remarks.extend(found.into_iter().flatten());
-    }
-}
-
-/// Flags the spots that are far wider than the frame's others: slivers of the rim, or the edge of a glow.
-fn distrust_wide_spots(spots: &mut Spots) {
-    let sampled = spots.width.iter().step_by(spots.width.len() / 63 + 1).filter(|width| width.is_finite());
-    let usual = median(&mut Vec::from_iter(sampled.map(|&width| f64::from(width)))) as f32;
-    for (spot, &width) in spots.width.iter().enumerate().filter(|(_, width)| **width > WIDEST_SPOT * usual) {
-        spots.flags[spot] |= Flags::MISSHAPEN;
-        spots.sigma_x[spot] = spots.sigma_x[spot].max(WIDE_SPOT_ERROR * width);
-        spots.sigma_y[spot] = spots.sigma_y[spot].max(WIDE_SPOT_ERROR * width);
     }
 }

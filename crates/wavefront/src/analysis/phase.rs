@@ -17,9 +17,9 @@ const LIKELY_PX: f64 = 0.02;
 /// Wider spots, in FWHM, have no detail that fine.
 const WIDEST_PX: f64 = 3.0;
 
-/// Whether fits with `model` may have such an error.
-pub(super) fn is_likely(model: &SpotModel) -> bool {
-    model.learned.is_some() && model.fwhm_px().iter().any(|&fwhm| fwhm < WIDEST_PX)
+/// Whether the spots of `model` are narrow enough for such an error.
+pub(super) fn is_narrow(model: &SpotModel) -> bool {
+    model.fwhm_px().iter().any(|&fwhm| fwhm < WIDEST_PX)
 }
 
 /// Corrects `slopes`, if they clearly show it. A shift of one pixel is a slope of `per_px`.

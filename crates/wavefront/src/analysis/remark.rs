@@ -71,7 +71,7 @@ pub enum Remark {
     },
     /// The spots' cores are hidden, and no physical shape says what they are like.
     #[error(
-        "{percent:.0}% of the spots are saturated and their cores are of no known shape, which moves \
+        "{percent:.0}% of the spots are saturated and their cores are of no known shape, which can move \
          neighbours alike by more than the modes' errors allow; expose less"
     )]
     HiddenCores {

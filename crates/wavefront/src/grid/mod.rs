@@ -124,8 +124,8 @@ pub enum GridError {
     Constant,
     /// Noise, or light with no period.
     #[error(
-        "no lattice of spots: the frame shows only noise, smooth light or scattered points\n\
-         help: check that the beam reaches the sensor; expose longer or average more frames"
+        "no lattice of spots: the frame shows only noise, smooth light or a few scattered points\n\
+         help: check that the beam lights at least 4×4 lenslets; expose longer or average more frames"
     )]
     NoLattice,
     /// Light that ripples at the lenslets' pitch without coming to a focus.

@@ -21,10 +21,17 @@ const SCATTER_GAIN: f64 = 25.0;
 
 /// Damps the steps of unknowns that the rim barely shows.
 const RIDGE: f64 = 0.02;
+/// Before the fit, the exponent is known to this, and so are the edges in pitches. A small rim cannot tell them apart.
+const PRIOR_ERROR: f64 = 0.5;
 /// Lenslets differ in flux by at least this share, however well a few happen to fit.
 const LEAST_SCATTER: f64 = 0.04;
-/// What the power law and the illumination's extrapolation to the rim leave in a radius, in pitches.
+/// What the power law and the illumination's shape leave in a radius, in pitches.
 const EDGE_MODEL_ERROR: f64 = 0.02;
+/// Extrapolated from `n` full lenslets that scatter by `s`, the illumination moves the centre by this many
+/// `s/√n` pitches, and an edge's radius by twice that.
+const ILLUMINATION_ERROR: f64 = 1.5;
+/// A lenslet that an edge crosses has about this share of the light, and so of a full one's scatter.
+const CUT_SHARE: f64 = 0.6;
 /// The outline alone places an edge to within a pitch, which is this standard deviation.
 const WIDEST_ERROR: f64 = 0.29;
 
@@ -101,6 +108,9 @@ impl Model {
         let edge: Vec<&Lenslet> = shares.iter().filter(|share| self.annulus.depth(share.at).abs() < 1.2).collect();
 
         let (mut scale, widest) = (0.5, widest_hole(shares, self.annulus.outer));
+        let full = shares.iter().filter(|share| share.flux > 0.0 && self.annulus.depth(share.at) > 0.6);
+        let unevenness = robust_sigma(full.clone().map(|share| share.flux - 1.0));
+        let of_illumination = ILLUMINATION_ERROR * unevenness / (full.count().max(1) as f64).sqrt();
         let mut errors = PupilErrors::default();
         for _ in 0..6 {
             let (mut fit, mut misfits) = (LeastSquares::new(), Vec::new());
@@ -128,9 +138,12 @@ impl Model {
             if self.faintest.is_some() {
                 scale = (2.5 * scatter).max(0.03);
             }
-            let [x, y, radius, inner, _] =
-                fit.variances(RIDGE).map(|variance| scatter.max(LEAST_SCATTER) * (variance / freedom).sqrt());
-            let [radius, inner] = [radius, inner].map(|error| error.hypot(EDGE_MODEL_ERROR));
+            let scatter = scatter.max(LEAST_SCATTER).max(CUT_SHARE * unevenness);
+            let variances = fit.variances((scatter / PRIOR_ERROR).powi(2));
+            let [x, y, radius, inner, _] = variances.map(|variance| scatter * (variance / freedom).sqrt());
+            let [x, y] = [x, y].map(|error| error.hypot(of_illumination));
+            let [radius, inner] =
+                [radius, inner].map(|error| error.hypot(2.0 * of_illumination).hypot(EDGE_MODEL_ERROR));
             let outer = |error: f64| if is_round { error.min(WIDEST_ERROR) } else { 0.0 };
             let hole = if self.annulus.obscuration > 0.0 { inner.min(WIDEST_ERROR) } else { 0.0 };
             errors = PupilErrors { centre: outer(x.hypot(y) * FRAC_1_SQRT_2), radius: outer(radius), hole };

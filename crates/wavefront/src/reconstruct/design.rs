@@ -9,8 +9,9 @@ use strehl_optics::zernike::{Mode, Order, Polynomials};
 
 use super::cell::{Point, share_and_centroid};
 use super::columns::Columns;
-use super::lattice::{Lattice, Node, is_nearer_hole};
-use super::settings::{MAX_MODES, ReconstructError, Settings, Transform, Unknowns};
+use super::lattice::Lattice;
+use super::rim::{doubtful_nodes, edge_moves, rim_errors};
+use super::settings::{MAX_MODES, ReconstructError, Settings, Transform};
 
 /// How far a mode's variance may exceed what it would be if fitted alone on a full disc: for the
 /// default count of modes, and for one asked for.
@@ -19,9 +20,6 @@ const MOST_INFLATION: f64 = 1e4;
 
 /// The leading modes that give the curvature at the rim. That of higher ones is mostly noise.
 const CURVATURE_MODES: usize = 44;
-
-/// See [`centroid_doubt`].
-const SHIFT_DOUBT: f64 = 0.25;
 
 #[derive(Debug)]
 pub(super) struct Design {
@@ -82,7 +80,7 @@ impl Design {
         slopes.truncate(nuisances + most - 1);
         let polynomials = Polynomials::annular(&modes, obscuration);
         let smooth = Polynomials::annular(&modes[..modes.len().min(CURVATURE_MODES)], obscuration);
-        let doubtful = doubtful_nodes(lattice);
+        let doubtful = doubtful_nodes(lattice, settings.unknowns);
         let rim_errors = rim_errors(lattice, &doubtful, &smooth, transform);
         let edge_moves = edge_moves(lattice, &doubtful, settings.unknowns);
         let rim_nodes = doubtful.into_iter().map(|(node, _)| node).collect();
@@ -156,64 +154,4 @@ fn worst_inflation(gram: &Array2<f64>, nuisances: usize, modes: &[Mode], lenslet
         covariance[[column, column]] * gram[[column, column]].max(seen)
     });
     inflations.fold(0.0, f64::max)
-}
-
-/// The standard deviation of the radial position of a node's light, in pupil radii.
-///
-/// No lenslet's edge is known exactly, so a share of the modelled shift is in doubt; so is the shift
-/// that any unexplained loss of light would cause, where an edge or spider is near.
-fn centroid_doubt(node: &Node, lattice: &Lattice, full_surroundings: usize) -> f64 {
-    let (modelled, shift) = node.lit_points.as_deref().map_or((1.0, [0.0; 2]), share_and_centroid);
-    let lit = node.lenslet.lit_fraction.unwrap_or(modelled);
-    let brighter = node
-        .neighbours
-        .iter()
-        .filter(|&&other| lattice.nodes[other].lenslet.lit_fraction.is_some_and(|other| lit < 0.75 * other));
-    let near_edge = node.neighbours.len() < full_surroundings || 2 * brighter.count() >= full_surroundings;
-    let unexplained = if near_edge { (lit - modelled) * lattice.cell.pitch } else { 0.0 };
-    (SHIFT_DOUBT * shift[0].hypot(shift[1])).hypot(0.5 * unexplained)
-}
-
-/// The nodes whose light's place is in doubt, each with that doubt.
-fn doubtful_nodes(lattice: &Lattice) -> Vec<(usize, f64)> {
-    let full_surroundings = lattice.cell.surroundings().len();
-    let doubts = lattice.nodes.iter().map(|node| centroid_doubt(node, lattice, full_surroundings));
-    doubts.enumerate().filter(|(_, doubt)| *doubt > 0.002 * lattice.cell.pitch).collect()
-}
-
-fn rim_errors(
-    lattice: &Lattice,
-    doubtful: &[(usize, f64)],
-    polynomials: &Polynomials,
-    transform: Transform,
-) -> Columns {
-    let mut errors = Columns::zeros(2 * doubtful.len(), polynomials.modes().len());
-    let mut inner = vec![[0.0; 2]; errors.count()];
-    for (row, &(node, doubt)) in doubtful.iter().enumerate() {
-        let [x, y] = transform.to_results(lattice.nodes[node].centroid);
-        let (sin, cos) = y.atan2(x).sin_cos();
-        let [dx, dy] = [cos, sin].map(|direction| direction * doubt / 2.0);
-        polynomials.gradients(x - dx, y - dy, &mut inner);
-        polynomials.visit(x + dx, y + dy, |mode, _, outer| {
-            let [by_x, by_y] = transform.to_camera([0, 1].map(|axis| outer[axis] - inner[mode][axis]));
-            errors.set(2 * row, mode, by_x);
-            errors.set(2 * row + 1, mode, by_y);
-        });
-    }
-    errors
-}
-
-/// The centroid of a lenslet's lit part follows the edge that cuts it by half.
-fn edge_moves(lattice: &Lattice, doubtful: &[(usize, f64)], unknowns: Unknowns) -> Vec<Vec<f32>> {
-    let Unknowns { centre_error, radius_error, hole_error, .. } = unknowns;
-    let moves = |&(node, doubt): &(usize, f64)| {
-        let Node { centroid: [x, y], lit_points, .. } = &lattice.nodes[node];
-        let (sin, cos) = y.atan2(*x).sin_cos();
-        let edges = if is_nearer_hole([*x, *y], lattice.obscuration) { [0.0, hole_error] } else { [radius_error, 0.0] };
-        let share = if lit_points.is_some() { 0.5 / doubt } else { 0.0 };
-        [centre_error * cos, centre_error * sin, edges[0], edges[1]].map(|error| (share * error) as f32)
-    };
-    let by_node: Vec<[f32; 4]> = doubtful.iter().map(moves).collect();
-    let ways = (0..4).map(|way| Vec::from_iter(by_node.iter().map(|moves| moves[way])));
-    ways.filter(|moves| moves.iter().any(|&share| share != 0.0)).collect()
 }

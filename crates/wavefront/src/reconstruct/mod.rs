@@ -38,6 +38,7 @@ mod lattice;
 mod modal;
 mod outliers;
 mod patterns;
+mod rim;
 mod sampling;
 pub mod series;
 mod settings;

@@ -186,6 +186,16 @@ fn a_guessed_reference_leaves_modes_unknown_and_spoils_no_others() {
 }
 
 #[test]
+fn a_radius_known_to_one_percent_gives_defocus_to_two() {
+    // On a disc of radius R, a given curvature's coefficient grows as R².
+    let sensor = Sensor::disc(15.0);
+    let slopes = sensor.slopes(0.1, |x, y| 500.0 * Mode::from_noll(4).value(x, y));
+    let unknowns = Unknowns { radius_error: 0.01, ..Unknowns::default() };
+    let defocus = run(&sensor, Settings { unknowns, ..Settings::default() }, &slopes).coefficients[2].estimate.unwrap();
+    assert!((defocus.disc_sigma - 10.0).abs() < 0.01 && (defocus.sigma - 10.0).abs() < 0.1, "{defocus:?}");
+}
+
+#[test]
 fn bad_layouts_are_refused() {
     let good = Sensor::disc(8.0).layout;
     let mut bad = vec![good; 5];

@@ -56,6 +56,11 @@ fn random_sensors_are_found_and_paired() {
 }
 
 #[test]
+fn growth_among_faint_spots_does_not_slip_a_lenslet() {
+    assert_eq!(misses(1559..1560), [""; 0]);
+}
+
+#[test]
 #[ignore = "soak"]
 fn soak_of_random_sensors_misses_under_two_in_a_hundred() {
     let misses = misses(1000..2000);

@@ -76,6 +76,27 @@ fn all_or_nothing_lenslets_give_the_radius_to_two_percent() {
 }
 
 #[test]
+fn the_radius_and_centre_scatter_about_as_stated() {
+    let mut rng = SmallRng::seed_from_u64(2);
+    for unevenness in [0.1, 0.3] {
+        let mut squares = [0.0; 2];
+        for _ in 0..40 {
+            let (radius, centre) = (rng.random_range(4.0..9.0), [rng.random(), rng.random()]);
+            let pupil = measure(Kind::Square, FRAME_PX, PupilHints::default(), |index| {
+                let is_near = distance(index.map(f64::from), centre) < radius + 1.0;
+                let share =
+                    if is_near { lit_share(Kind::Square, index, |at| distance(at, centre) < radius) } else { 0.0 };
+                f64::from(share > 0.15) * share * (1.0 + unevenness * rng.random_range(-1.0..1.0))
+            });
+            squares[0] += ((pupil.radius_pitches - radius) / pupil.errors.radius).powi(2) / 40.0;
+            squares[1] += (distance(pupil.centre_index, centre) / pupil.errors.centre).powi(2) / 80.0;
+        }
+        // The stated errors also hold what real edges add, which these lenslets lack.
+        assert!(squares.iter().all(|square| (0.5..1.3).contains(&square.sqrt())), "{unevenness}: {squares:?}");
+    }
+}
+
+#[test]
 fn a_cut_pupil_keeps_the_circle_of_its_rim() {
     let disc = |at| distance(at, [0.3, 0.2]) < 9.4;
     let by_frame =
