@@ -41,6 +41,11 @@ impl AtomicFile {
         Cause::Write(error).at(&self.path)
     }
 
+    /// A second handle, by which another thread can put what has been written on the disk.
+    pub fn handle(&self) -> io::Result<File> {
+        self.writer.get_ref().try_clone()
+    }
+
     /// Puts the data on the disk and gives the file its name.
     pub fn commit(self) -> Result<(), Error> {
         let Self { writer, temporary, path } = self;

@@ -8,6 +8,7 @@ use strehl_formats::{AtomicFile, FitsCube, FitsWriter, Header, prepare_folder, w
 use strehl_wavefront::analysis::Analyzer;
 
 use super::Outcome;
+use super::flush::Flusher;
 use super::overview::{axes, basis, removed};
 use super::rows::{Rows, SPOTS_HEADER, zernike_header};
 use crate::Error;
@@ -20,6 +21,8 @@ const REPORT: &str = "report.html";
 pub(super) struct Files {
     folder: PathBuf,
     spots: AtomicFile,
+    /// For the spots, which are most of a long series' output.
+    flusher: Flusher,
     zernike: AtomicFile,
     maps: Maps,
     map_size: usize,
@@ -51,6 +54,7 @@ impl Files {
         Ok(Self {
             folder: folder.to_owned(),
             spots: table(SPOTS, SPOTS_HEADER)?,
+            flusher: Flusher::default(),
             zernike: table(ZERNIKE, &zernike_header(analyzer.options().order))?,
             maps: match frames {
                 1 => Maps::One(fits),
@@ -83,6 +87,7 @@ impl Files {
 
     fn write(&mut self, rows: Rows) -> Result<(), Error> {
         append(&mut self.spots, &rows.spots)?;
+        self.flusher.note(&self.spots, rows.spots.len()).map_err(|error| self.spots.error(error))?;
         append(&mut self.zernike, &rows.zernike)?;
         if let Maps::Many(cube) = &mut self.maps {
             cube.push(rows.map.unwrap_or_else(|| Array2::from_elem((self.map_size, self.map_size), f32::NAN)).view())?;
@@ -92,6 +97,7 @@ impl Files {
 
     pub fn commit(mut self, outcome: &Outcome) -> Result<(), Error> {
         self.write_waiting()?;
+        self.flusher.wait().map_err(|error| self.spots.error(error))?;
         let (analyzer, map) = (&outcome.analyzer, outcome.map());
         let (mut fits, header) = match self.maps {
             Maps::One(fits) => (fits, Header::new()),

@@ -1,6 +1,7 @@
 //! The main job: frames in, wavefronts out, streamed.
 
 mod files;
+mod flush;
 pub(crate) mod overview;
 mod record;
 mod report;
