@@ -290,6 +290,8 @@ impl<'a> Learner<'a> {
         // The round's own design is from the noise before it, which may be far larger.
         let exposure = Design::new(layout, &self.calibration, true).ok()?.exposure;
         let found = flattener.worthwhile(&self.flatten(&flattener, layout, 0), exposure);
+        // Any further round gains a little, so the flattened one is held against such a round.
+        let present = found.any().then(|| self.clone().round().ok())??;
         // Among crowded spots the patterns are hard to measure, and removing them can do harm.
         let mut patterns = vec![found, BackgroundPattern { uneven: found.uneven, ..Default::default() }];
         patterns.dedup();
@@ -305,7 +307,7 @@ impl<'a> Learner<'a> {
                 (false, false) => -0.02,
             };
             if let Some(other) = flat.round().ok().map(|other| Round { background: round.background, ..other })
-                && other.gain_over(round) > least_gain
+                && other.gain_over(&present) > least_gain
             {
                 *self = flat;
                 return Some(other);
@@ -351,9 +353,12 @@ impl<'a> Learner<'a> {
         let Calibration { model, wings_overlap, wing_reach_cells, walls, width_spread, .. } = earlier.clone();
         self.calibration =
             Calibration { model, wings_overlap, wing_reach_cells, walls, width_spread, ..self.calibration };
-        let first = self.round().ok()?;
-        self.remove_background(&first, layout);
-        let round = self.round().ok()?;
+        // The first round only replaces the rough noise.
+        self.round().ok()?;
+        let mut round = self.round().ok()?;
+        if self.remove_background(&round, layout).is_some() {
+            round = self.round().ok()?;
+        }
         let (_, gain) =
             correction::corrected(&round.nodes, &round.survey.halves, &self.calibration.model, 0.02 * round.enough);
         (gain < 3.0 * round.enough && (round.width - 1.0).abs() < 0.04).then_some(self)

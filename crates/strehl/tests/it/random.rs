@@ -181,8 +181,8 @@ fn random_sensors_give_their_modes_within_the_stated_errors() {
 
 #[test]
 fn errors_that_neighbours_share_are_removed_or_stated() {
-    // Ghosts twice, the origins of two models of a ring, speckle finer than a pixel, and an unevenly lit rim.
-    let tally = Tally::of([20_009, 20_258, 384, 446, 20_788]);
+    // Ghosts twice, an arc, the origins of two models of a ring, speckle finer than a pixel, and two doubtful rims.
+    let tally = Tally::of([20_009, 20_258, 169, 384, 446, 20_788, 30_042]);
     assert_eq!((tally.missed, tally.doubted), (0, 0));
 }
 

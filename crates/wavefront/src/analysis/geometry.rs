@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use serde::Serialize;
-use strehl_compute::stats::median;
+use strehl_compute::stats::{median, quantile};
 
 use super::remark::Remark;
 use crate::WavefrontError;
@@ -15,9 +15,8 @@ use crate::sensor::{PupilFacts, Reference, ReferenceSpot, SensorFile};
 const WRONG_PITCH: f64 = 0.2;
 /// A calibrated pupil is kept while the frames' lit one is within this many pitches of it.
 const SAME_PUPIL_PITCHES: f64 = 0.15;
-/// A reference spot whose error passes both of these may be noise, or its neighbour's wing.
+/// An unsure reference spot whose error also passes this may be noise, or its neighbour's wing.
 const UNSURE_PITCHES: f64 = 0.08;
-const UNSURE_MEDIANS: f64 = 8.0;
 /// A ghost `d` of the spot's σ away moves it by `8 / d²` times the skew that it gives, and most at `d` near 2.
 const BIAS_PER_SKEW: f64 = 2.0;
 /// A spot placed no better than this share of its width is near the limit of detection.
@@ -164,10 +163,8 @@ impl Geometry {
                 };
                 if agree(&kept, &pupil) { pupil = kept } else { remarks.push(Remark::PupilMoved) }
             }
-            let widest_sigma_px = [0, 1].map(|axis| {
-                let usual = median(&mut Vec::from_iter(reference.lenslets.iter().map(|spot| spot.sigma_px[axis])));
-                (UNSURE_PITCHES * lattice.pitch_xy_px()[axis]).max(UNSURE_MEDIANS * usual)
-            });
+            let unsure_px = reference.unsure_px();
+            let widest_sigma_px = [0, 1].map(|axis| unsure_px[axis].max(UNSURE_PITCHES * lattice.pitch_xy_px()[axis]));
             let mut spare_numbers = reference.lenslets.len()..;
             let partner = |(partner, &index): (&Option<usize>, &[i32; 2])| match *partner {
                 Some(number) => Partner::of(reference, number).unless_less_sure_than(widest_sigma_px),
@@ -248,8 +245,9 @@ impl Geometry {
 
     /// A doubt if many of the reference's lenslets are missing from the frames only because they are dim.
     pub(super) fn too_dim(&self, frames: &Reference, reference: &Reference, fwhm_px: f64) -> Option<Remark> {
-        let (dimmest, least_lit) =
-            frames.lenslets.iter().zip(frames.lit_fractions()).min_by(|a, b| a.1.total_cmp(&b.1))?;
+        let dimmest = frames.lenslets.iter().min_by(|a, b| a.flux.total_cmp(&b.flux))?;
+        // Noise makes a few fluxes far lower than any that can be detected.
+        let least_lit = quantile(&mut frames.lit_fractions(), 0.05);
         let error_px = dimmest.sigma_px[0].max(dimmest.sigma_px[1]) * (frames.frames as f64).sqrt();
         (error_px > DIM_ERROR * fwhm_px).then_some(())?;
         let paired: HashSet<usize> = self.partners.iter().map(|partner| partner.number).collect();

@@ -4,6 +4,7 @@ mod geometry;
 mod phase;
 mod remark;
 mod review;
+mod stray;
 mod unit;
 
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,7 @@ pub use geometry::{Geometry, Partner, PupilGeometry, ReferenceKind};
 pub use remark::Remark;
 pub use unit::{Scale, Unit};
 
+use self::stray::Interior;
 use crate::WavefrontError;
 use crate::grid::{Doubt, FEWEST_SURE_SPOTS, Lattice};
 use crate::reconstruct::series::Series;
@@ -96,6 +98,7 @@ pub struct Analyzer {
     indices: Vec<[i32; 2]>,
     well_lit: Vec<bool>,
     in_pupil: Vec<bool>,
+    interior: Interior,
     /// Whether the spots' errors may repeat with their place in their pixels.
     may_follow_pixels: bool,
 }
@@ -168,6 +171,7 @@ impl Analyzer {
             scale,
             reconstructor,
             remarks,
+            interior: Interior::new(&indices, &well_lit),
             indices,
             well_lit,
             in_pupil,
@@ -257,6 +261,7 @@ impl Analyzer {
         let mut spots = self.sensor.new_spots();
         let doubts = self.sensor.fit(frame, &mut space.sensor, spots.view_mut())?;
         review::distrust_wide_spots(&mut spots);
+        self.interior.distrust_patches(&mut spots);
         let (usual, per_px) = (self.sensor.reference(), self.slope_per_px());
         space.positions.clear();
         let slope = |(spot, partner): (usize, &Partner)| {

@@ -302,6 +302,11 @@ fn averaged(before: Reference, sums: &SpotSums, facts: &SensorFile) -> Result<Re
     let mut reference = Reference { frames: sums.frames, lenslets: sums.means(), ..before };
     let (indices, mut positions) = (reference.indices(), reference.positions_px());
     positions.iter_mut().zip(reference.well_lit()).filter(|(_, lit)| !lit).for_each(|(at, _)| *at = [f64::NAN; 2]);
+    // One false spot would stretch the lattice, and so scale every mode.
+    let unsure_px = reference.unsure_px();
+    for (at, spot) in positions.iter_mut().zip(&reference.lenslets) {
+        *at = if (0..2).any(|axis| spot.sigma_px[axis] > unsure_px[axis]) { [f64::NAN; 2] } else { *at };
+    }
     reference.lattice = lattice.fit(&indices, &positions).unwrap_or(lattice);
 
     let pupil =

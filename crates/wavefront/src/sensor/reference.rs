@@ -11,6 +11,8 @@ use crate::grid::{self, Lattice};
 
 /// A spot is clear when its standard error is under this.
 const CLEAR_PX: f64 = 0.2;
+/// A spot with this many times the usual error is unsure.
+const UNSURE_MEDIANS: f64 = 8.0;
 
 /// The lenslets that a calibration found, and their mean spots.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,6 +112,12 @@ impl Reference {
         };
         let lit = self.lenslets.iter().zip(self.lit_fractions());
         lit.map(|(spot, lit)| lit > 0.5 && inside(spot, 0) && inside(spot, 1)).collect()
+    }
+
+    /// The error along x and y beyond which a spot is far less sure than the others, and may be stray light.
+    pub(crate) fn unsure_px(&self) -> [f64; 2] {
+        let sigmas = |axis: usize| Vec::from_iter(self.lenslets.iter().map(|spot| spot.sigma_px[axis]));
+        [0, 1].map(|axis| UNSURE_MEDIANS * strehl_compute::stats::median(&mut sigmas(axis)))
     }
 
     /// Calls `visit` with the spots, as pairing takes them.
