@@ -274,11 +274,11 @@ impl Analyzer {
             }
         };
         let mut slopes: Vec<Slope> = self.geometry.partners.iter().enumerate().map(slope).collect();
-        if self.may_follow_pixels {
-            let places = (&spots, &self.geometry.partners[..]);
-            phase::remove(&mut slopes, places, per_px, &self.reconstructor, &mut space.scratch);
+        let mut wavefront = self.reconstructor.run(&slopes, &mut space.scratch)?;
+        let places = (&spots, &self.geometry.partners[..]);
+        if self.may_follow_pixels && phase::remove(&mut slopes, places, per_px, &self.reconstructor, &space.scratch) {
+            wavefront = self.reconstructor.run(&slopes, &mut space.scratch)?;
         }
-        let wavefront = self.reconstructor.run(&slopes, &mut space.scratch)?;
         let lattice = usual.lattice.fit(&self.indices, &space.positions).unwrap_or(usual.lattice);
         let remarks = doubts.into_iter().map(Remark::Grid).collect();
         let mut measurement = Measurement { spots, lattice, slopes, wavefront, remarks };

@@ -22,14 +22,15 @@ pub(super) fn is_narrow(model: &SpotModel) -> bool {
     model.fwhm_px().iter().any(|&fwhm| fwhm < WIDEST_PX)
 }
 
-/// Corrects `slopes`, if they clearly show it. A shift of one pixel is a slope of `per_px`.
+/// Corrects `slopes` if their fit in `scratch` clearly shows it, and says whether it did.
+/// A shift of one pixel is a slope of `per_px`.
 pub(super) fn remove(
     slopes: &mut [Slope],
     (spots, partners): (&Spots, &[Partner]),
     per_px: [f64; 2],
     reconstructor: &Reconstructor,
-    scratch: &mut Scratch,
-) {
+    scratch: &Scratch,
+) -> bool {
     let pattern = |spot: usize| {
         let places = [[spots.x[spot], spots.y[spot]].map(f64::from), partners[spot].position_px];
         let mut terms = [[0.0; 2]; 8];
@@ -40,10 +41,11 @@ pub(super) fn remove(
         }
         terms
     };
-    let Some(amplitudes) = reconstructor.amplitudes(slopes, scratch, pattern) else { return };
+    let Some(amplitudes) = reconstructor.amplitudes(scratch, pattern) else { return false };
     for (spot, slope) in slopes.iter_mut().enumerate() {
         for (term, amplitude) in pattern(spot).iter().zip(amplitudes) {
             (0..2).for_each(|axis| slope.value[axis] -= amplitude as f32 * term[axis]);
         }
     }
+    true
 }

@@ -53,8 +53,8 @@ pub(super) struct ModalFit {
 }
 
 impl ModalFit {
-    /// Returns the factors of `AᵀWA`, or `None` if the usable slopes do not settle the modes.
-    pub fn run(&mut self, lattice: &Lattice, design: &Design, slopes: &[Slope]) -> Option<Cholesky> {
+    /// `None` if the usable slopes do not settle the modes.
+    pub fn run(&mut self, lattice: &Lattice, design: &Design, slopes: &[Slope]) -> Option<()> {
         self.load(lattice, design, slopes);
         for pass in 1..=MOST_PASSES {
             if self.degrees_of_freedom() < 1.0 {
@@ -70,11 +70,16 @@ impl ModalFit {
             self.find_next_weights();
             if pass == MOST_PASSES || (self.settled() && !self.reject(lattice, design, &factors)) {
                 self.find_edge_variances(design, &factors);
-                return self.find_errors(&factors).map(|()| factors);
+                return self.find_errors(&factors);
             }
             std::mem::swap(&mut self.weights, &mut self.next_weights);
         }
         None
+    }
+
+    /// Those of the last run's `AᵀWA`.
+    pub fn factors(&self) -> Option<Cholesky> {
+        Cholesky::new(self.gram.view())
     }
 
     pub fn degrees_of_freedom(&self) -> f64 {

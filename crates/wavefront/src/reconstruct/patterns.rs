@@ -6,7 +6,7 @@
 use strehl_compute::linalg::SmallCholesky;
 
 use super::columns::dot;
-use super::{Reconstructor, Scratch, Slope};
+use super::{Reconstructor, Scratch};
 
 /// A pattern is measured only if the modes cannot mimic this share of it.
 const LEAST_DISTINCT: f64 = 0.7;
@@ -14,15 +14,14 @@ const LEAST_DISTINCT: f64 = 0.7;
 const LEAST_CHI_SQUARE: f64 = 4.0;
 
 impl Reconstructor {
-    /// The amplitudes, if they are significant. `pattern(lenslet)` gives each one's x and y slope there.
+    /// The amplitudes in the slopes that `scratch` was last run on, if they are significant.
+    /// `pattern(lenslet)` gives each one's x and y slope there.
     pub(crate) fn amplitudes<const K: usize>(
         &self,
-        slopes: &[Slope],
-        scratch: &mut Scratch,
+        scratch: &Scratch,
         pattern: impl Fn(usize) -> [[f32; 2]; K],
     ) -> Option<[f64; K]> {
-        let fit = &mut scratch.fit;
-        let factors = fit.run(&self.lattice, &self.design, slopes)?;
+        let (fit, factors) = (&scratch.fit, scratch.fit.factors()?);
         // Each as √W P, in the fit's scale.
         let roots: Vec<f32> = fit.weights.iter().map(|weight| weight.sqrt()).collect();
         let mut columns: [Vec<f32>; K] = std::array::from_fn(|_| vec![0.0; roots.len()]);
