@@ -41,23 +41,28 @@ impl Learner<'_> {
                 && (self.calibration.model.learned.is_some() || !has_wings);
             if gain > if is_simpler || wins_ties { -margin } else { margin }
                 && best.as_ref().is_none_or(|best| guess.1.gain_over(&best.1) > margin)
+                && !guess.0.only_mimics(self)
             {
                 best = Some(guess);
             }
         };
         let apart = |walls| attempt(Calibration { wings_overlap: false, walls, ..self.calibration.clone() });
-        if let Some(mut walled) = walls_between(&self.layout).and_then(|walls| apart(Some(walls)))
-            && (self.calibration.model.learned.is_some() || walled.1.gain_over(&present) > -HOPELESS)
+        if let Some(midway) = walls_between(&self.layout).and_then(|walls| apart(Some(walls)))
+            && (self.calibration.model.learned.is_some() || midway.1.gain_over(&present) > -HOPELESS)
         {
             // The spots' mean place need not be the middle of their cells.
+            let mut shifted: Option<(Self, Round)> = None;
             for (axis, shift) in [(0, -1.0), (0, 1.0), (1, -1.0), (1, 1.0)] {
-                let mut moved = walled.0.calibration.walls?;
+                let (so_far, round) = shifted.as_ref().unwrap_or(&midway);
+                let mut moved = so_far.calibration.walls?;
                 moved.corner_px[axis] += shift;
-                walled =
-                    apart(Some(moved)).filter(|other| other.1.gain_over(&walled.1) > WORTH_HAVING).unwrap_or(walled);
+                shifted = apart(Some(moved)).filter(|other| other.1.gain_over(round) > WORTH_HAVING).or(shifted);
             }
-            // The present shape may have grown to make up for light that was wrongly subtracted.
-            consider(walled.0.find_shape().ok().map(|round| (walled.0, round)), false);
+            // The present shape may have grown to make up for light that was wrongly subtracted, and a
+            // shifted wall may only hide that.
+            for (mut walled, _) in [Some(midway), shifted].into_iter().flatten() {
+                consider(walled.find_shape().ok().map(|round| (walled, round)), false);
+            }
         }
         // The wings of a shape that is mostly learned are only a guess.
         consider(
@@ -85,6 +90,21 @@ impl Learner<'_> {
         let (learner, round) = best?;
         *self = learner;
         Some(round)
+    }
+
+    /// Whether this guess without overlap fits only by learning the neighbours' light as the spot's own.
+    ///
+    /// That is exact on a flat, and wrong once the spots move. The bare physical shapes tell.
+    fn only_mimics(&self, overlapping: &Self) -> bool {
+        let Calibration { model, wings_overlap, .. } = &self.calibration;
+        let bare = |learner: &Self| {
+            let mut bare = learner.clone();
+            bare.calibration.model.learned = None;
+            bare.round().ok()
+        };
+        let loss = || Some(bare(overlapping)?.plain_gain_over(&bare(self)?));
+        let can_tell = model.learned.is_some() && overlapping.calibration.model.is_nearly_physical();
+        !wings_overlap && can_tell && loss().is_some_and(|loss| loss > WORTH_HAVING)
     }
 
     /// Where the wings end, if they clearly do before the `farthest` neighbour that is subtracted.

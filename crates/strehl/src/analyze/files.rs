@@ -8,6 +8,7 @@ use strehl_formats::{AtomicFile, FitsCube, FitsWriter, Header, prepare_folder, w
 use strehl_wavefront::analysis::Analyzer;
 
 use super::Outcome;
+use super::flush::Flusher;
 use super::overview::{axes, basis, removed};
 use super::rows::{Rows, SPOTS_HEADER, zernike_header};
 use crate::Error;
@@ -20,9 +21,13 @@ const REPORT: &str = "report.html";
 pub(super) struct Files {
     folder: PathBuf,
     spots: AtomicFile,
+    /// For the spots, which are most of a long series' output.
+    flusher: Flusher,
     zernike: AtomicFile,
     maps: Maps,
     map_size: usize,
+    /// Frames that are still to be written.
+    waiting: Vec<Rows>,
 }
 
 enum Maps {
@@ -49,18 +54,40 @@ impl Files {
         Ok(Self {
             folder: folder.to_owned(),
             spots: table(SPOTS, SPOTS_HEADER)?,
+            flusher: Flusher::default(),
             zernike: table(ZERNIKE, &zernike_header(analyzer.options().order))?,
             maps: match frames {
                 1 => Maps::One(fits),
                 _ => Maps::Many(fits.begin_cube((map_size, map_size), &map_header(Header::new(), analyzer, map_size))?),
             },
             map_size,
+            waiting: Vec::new(),
         })
     }
 
-    /// Adds the next frame.
-    pub fn push(&mut self, rows: Rows) -> Result<(), Error> {
+    /// Queues the next frame.
+    pub fn push(&mut self, rows: Rows) {
+        self.waiting.push(rows);
+    }
+
+    /// Writes the queued frames on another thread while `work` runs, so that neither waits for the other.
+    pub fn write_during<T>(&mut self, work: impl FnOnce() -> T) -> Result<T, Error> {
+        if self.waiting.is_empty() {
+            return Ok(work());
+        }
+        std::thread::scope(|scope| {
+            let (writer, result) = (scope.spawn(|| self.write_waiting()), work());
+            writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| result)
+        })
+    }
+
+    fn write_waiting(&mut self) -> Result<(), Error> {
+        std::mem::take(&mut self.waiting).into_iter().try_for_each(|rows| self.write(rows))
+    }
+
+    fn write(&mut self, rows: Rows) -> Result<(), Error> {
         append(&mut self.spots, &rows.spots)?;
+        self.flusher.note(&self.spots, rows.spots.len()).map_err(|error| self.spots.error(error))?;
         append(&mut self.zernike, &rows.zernike)?;
         if let Maps::Many(cube) = &mut self.maps {
             cube.push(rows.map.unwrap_or_else(|| Array2::from_elem((self.map_size, self.map_size), f32::NAN)).view())?;
@@ -68,7 +95,9 @@ impl Files {
         Ok(())
     }
 
-    pub fn commit(self, outcome: &Outcome) -> Result<(), Error> {
+    pub fn commit(mut self, outcome: &Outcome) -> Result<(), Error> {
+        self.write_waiting()?;
+        self.flusher.wait().map_err(|error| self.spots.error(error))?;
         let (analyzer, map) = (&outcome.analyzer, outcome.map());
         let (mut fits, header) = match self.maps {
             Maps::One(fits) => (fits, Header::new()),

@@ -1,12 +1,14 @@
 //! Frames in, wavefronts out: planned once from a sample of the frames, then run on each.
 
 mod geometry;
+mod phase;
 mod remark;
+mod review;
+mod stray;
 mod unit;
 
 use serde::{Deserialize, Serialize};
 use strehl_centroid::{Flags, Image, Spots};
-use strehl_compute::stats::median;
 use strehl_optics::map::PupilMap;
 use strehl_optics::power::PowerVector;
 use strehl_optics::zernike::Order;
@@ -15,17 +17,12 @@ pub use geometry::{Geometry, Partner, PupilGeometry, ReferenceKind};
 pub use remark::Remark;
 pub use unit::{Scale, Unit};
 
+use self::stray::Interior;
 use crate::WavefrontError;
-use crate::grid::Lattice;
+use crate::grid::{Doubt, FEWEST_SURE_SPOTS, Lattice};
 use crate::reconstruct::series::Series;
-use crate::reconstruct::{Axes, Reconstructor, Scratch, Settings, Slope, Wavefront};
-use crate::sensor::{OriginOffset, Sensor, SensorFile, SensorSpace, unshrunk};
-
-/// A turn of the spots against the reference that moves the rim by this many pitches is a fault.
-const TURNED_PITCHES: f64 = 0.05;
-/// A spot this many times as wide as the usual one is placed to no better than this share of its width.
-const WIDEST_SPOT: f32 = 1.9;
-const WIDE_SPOT_ERROR: f32 = 0.15;
+use crate::reconstruct::{Axes, ReconstructError, Reconstructor, Scratch, Settings, Slope, Wavefront};
+use crate::sensor::{Sensor, SensorFile, SensorSpace, unshrunk};
 
 /// What to fit, and how to report it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -101,6 +98,9 @@ pub struct Analyzer {
     indices: Vec<[i32; 2]>,
     well_lit: Vec<bool>,
     in_pupil: Vec<bool>,
+    interior: Interior,
+    /// Whether the spots' errors may repeat with their place in their pixels.
+    may_follow_pixels: bool,
 }
 
 impl Analyzer {
@@ -111,13 +111,15 @@ impl Analyzer {
         if let Some(reference) = file.reference.as_ref().filter(|reference| reference.size_px != frames.size_px) {
             return Err(WavefrontError::ReferenceSize { frame: frames.size_px, reference: reference.size_px });
         }
-        let mut remarks: Vec<Remark> = sensor.doubts().iter().cloned().map(Remark::Grid).collect();
+        // Pairing checks the lattice's shape against the reference's, and what it allows is astigmatism.
+        let stands = |doubt: &&Doubt| file.reference.is_none() || !matches!(doubt, Doubt::Distorted { .. });
+        let mut remarks: Vec<Remark> = sensor.doubts().iter().filter(stands).cloned().map(Remark::Grid).collect();
         let mut geometry = Geometry::new(frames, file, options.shift, &mut remarks)?;
         let known = file
             .spots
             .as_ref()
             .filter(|_| frames.scene.is_none() && file.reference.as_ref().is_some_and(|known| known.scene.is_none()));
-        let origin = known.map(|known| OriginOffset::between(sensor.calibration(), known)).unwrap_or_default();
+        let origin = known.map(|known| sensor.origin_against(known)).unwrap_or_default();
         for partner in &mut geometry.partners {
             partner.position_px = [0, 1].map(|axis| partner.position_px[axis] + origin.mean_px[axis]);
         }
@@ -143,13 +145,38 @@ impl Analyzer {
             remarks.push(Remark::OtherScene);
         }
         let settings = Settings { order, modes, annular, axes, unknowns, keep_tilt, remove_defocus, wavelength };
-        let reconstructor = Reconstructor::plan(&geometry.layout(&frames.lit_fractions()), &settings)?;
+        let mut reconstructor =
+            Reconstructor::plan(&geometry.layout(&frames.lit_fractions()), &settings).map_err(|error| match error {
+                ReconstructError::TooFewLenslets { .. } if frames.lenslets.len() < FEWEST_SURE_SPOTS => {
+                    WavefrontError::FewLenslets { spots: frames.lenslets.len() }
+                }
+                error => error.into(),
+            })?;
+        if let Some(reference) = file.reference.as_ref().filter(|_| known.is_some()) {
+            let [signs, in_reference] = geometry.bias_signs(frames, reference, scale.per_px);
+            reconstructor.allow_for_bias(&signs, &in_reference);
+            remarks.extend(geometry.too_dim(frames, reference, sensor.calibration().model.mean_fwhm_px()));
+        }
         let fitted = reconstructor.modes().count();
         remarks.extend((modes.is_none() && fitted < 20).then_some(Remark::FewerModes { modes: fitted }));
         let mut in_pupil = vec![false; frames.lenslets.len()];
         reconstructor.lenslets_in_pupil().for_each(|lenslet| in_pupil[lenslet] = true);
         let (indices, well_lit) = (frames.indices(), frames.well_lit());
-        Ok(Self { sensor, geometry, options, scale, reconstructor, remarks, indices, well_lit, in_pupil })
+        let model = &sensor.calibration().model;
+        let may_follow_pixels = phase::is_narrow(model) && !model.is_nearly_physical();
+        Ok(Self {
+            sensor,
+            geometry,
+            options,
+            scale,
+            reconstructor,
+            remarks,
+            interior: Interior::new(&indices, &well_lit),
+            indices,
+            well_lit,
+            in_pupil,
+            may_follow_pixels,
+        })
     }
 
     /// The same plan, with more remarks.
@@ -232,8 +259,9 @@ impl Analyzer {
     #[track_caller]
     pub fn run(&self, frame: Image, space: &mut AnalysisSpace) -> Result<Measurement, WavefrontError> {
         let mut spots = self.sensor.new_spots();
-        let doubts = self.sensor.measure(frame, &mut space.sensor, spots.view_mut())?;
-        distrust_wide_spots(&mut spots);
+        let doubts = self.sensor.fit(frame, &mut space.sensor, spots.view_mut())?;
+        review::distrust_wide_spots(&mut spots);
+        self.interior.distrust_patches(&mut spots);
         let (usual, per_px) = (self.sensor.reference(), self.slope_per_px());
         space.positions.clear();
         let slope = |(spot, partner): (usize, &Partner)| {
@@ -245,55 +273,16 @@ impl Analyzer {
                     .map(|axis| (per_px[axis] * (sigma[axis].powi(2) + partner.sigma_px[axis].powi(2)).sqrt()) as f32),
             }
         };
-        let slopes: Vec<Slope> = self.geometry.partners.iter().enumerate().map(slope).collect();
-        let wavefront = self.reconstructor.run(&slopes, &mut space.scratch)?;
+        let mut slopes: Vec<Slope> = self.geometry.partners.iter().enumerate().map(slope).collect();
+        let mut wavefront = self.reconstructor.run(&slopes, &mut space.scratch)?;
+        let places = (&spots, &self.geometry.partners[..]);
+        if self.may_follow_pixels && phase::remove(&mut slopes, places, per_px, &self.reconstructor, &space.scratch) {
+            wavefront = self.reconstructor.run(&slopes, &mut space.scratch)?;
+        }
         let lattice = usual.lattice.fit(&self.indices, &space.positions).unwrap_or(usual.lattice);
         let remarks = doubts.into_iter().map(Remark::Grid).collect();
         let mut measurement = Measurement { spots, lattice, slopes, wavefront, remarks };
         self.review(&mut measurement);
         Ok(measurement)
-    }
-
-    /// Adds what the frame's flags and fit give reason to say.
-    fn review(&self, measurement: &mut Measurement) {
-        let measured = measurement.measured() as f64;
-        let Measurement { spots, lattice, wavefront, remarks, .. } = measurement;
-        let percent =
-            |flag: Flags| 100.0 * spots.flags.iter().filter(|flags| flags.has(flag)).count() as f64 / measured;
-        let [misshapen, faint, saturated] = [Flags::MISSHAPEN, Flags::FAINT, Flags::SATURATED].map(percent);
-        let PupilGeometry { diameter_lenslets, obscuration, .. } = self.geometry.pupil;
-        let cell_area = self.geometry.lattice.kind.to_pitches([0.0, 1.0])[1];
-        let pupil_area = std::f64::consts::FRAC_PI_4 * diameter_lenslets.powi(2) * (1.0 - obscuration * obscuration);
-        let gaps = 100.0 * (1.0 - wavefront.fitted as f64 * cell_area / pupil_area);
-        let turn_deg = lattice.turn_from_deg(&self.geometry.lattice);
-        let is_turned = self.geometry.reference == ReferenceKind::Measured
-            && turn_deg.to_radians().abs() * 0.5 * diameter_lenslets > TURNED_PITCHES
-            && wavefront.excess_slope
-                > 0.3 * turn_deg.to_radians().abs() * 0.25 * self.geometry.pupil.diameter_px * self.scale.per_px;
-        let response = || {
-            let faint = spots.flags.iter().zip(&spots.response).filter(|(flags, _)| flags.has(Flags::FAINT));
-            faint.clone().map(|(_, &response)| f64::from(response)).sum::<f64>() / faint.count() as f64
-        };
-        let rejected = wavefront.outliers.len();
-        let found = [
-            (gaps > 22.0).then_some(Remark::Gaps { percent: gaps }),
-            (rejected > 2 + wavefront.fitted / 20).then_some(Remark::Outliers { spots: rejected }),
-            (misshapen > 60.0).then_some(Remark::Misshapen { percent: misshapen }),
-            is_turned.then_some(Remark::Turned { degrees: turn_deg }),
-            (faint > 25.0).then(|| Remark::Faint { percent: faint, response: response() }),
-            (saturated > 10.0).then_some(Remark::Saturated { percent: saturated }),
-        ];
-        remarks.extend(found.into_iter().flatten());
-    }
-}
-
-/// Flags the spots that are far wider than the frame's others: slivers of the rim, or the edge of a glow.
-fn distrust_wide_spots(spots: &mut Spots) {
-    let sampled = spots.width.iter().step_by(spots.width.len() / 63 + 1).filter(|width| width.is_finite());
-    let usual = median(&mut Vec::from_iter(sampled.map(|&width| f64::from(width)))) as f32;
-    for (spot, &width) in spots.width.iter().enumerate().filter(|(_, width)| **width > WIDEST_SPOT * usual) {
-        spots.flags[spot] |= Flags::MISSHAPEN;
-        spots.sigma_x[spot] = spots.sigma_x[spot].max(WIDE_SPOT_ERROR * width);
-        spots.sigma_y[spot] = spots.sigma_y[spot].max(WIDE_SPOT_ERROR * width);
     }
 }

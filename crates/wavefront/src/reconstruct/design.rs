@@ -9,7 +9,8 @@ use strehl_optics::zernike::{Mode, Order, Polynomials};
 
 use super::cell::{Point, share_and_centroid};
 use super::columns::Columns;
-use super::lattice::{Lattice, Node};
+use super::lattice::Lattice;
+use super::rim::{doubtful_nodes, edge_moves, rim_errors};
 use super::settings::{MAX_MODES, ReconstructError, Settings, Transform};
 
 /// How far a mode's variance may exceed what it would be if fitted alone on a full disc: for the
@@ -33,6 +34,9 @@ pub(super) struct Design {
     pub rim_nodes: Vec<usize>,
     /// Two rows for each of them: the change in its slope over that doubt, by leading mode.
     pub rim_errors: Columns,
+    /// For each way that the pupil's edges may be off: how far one standard deviation of it moves
+    /// the light of each of those nodes outwards, in units of its doubt.
+    pub edge_moves: Vec<Vec<f32>>,
 }
 
 impl Design {
@@ -76,8 +80,11 @@ impl Design {
         slopes.truncate(nuisances + most - 1);
         let polynomials = Polynomials::annular(&modes, obscuration);
         let smooth = Polynomials::annular(&modes[..modes.len().min(CURVATURE_MODES)], obscuration);
-        let (rim_nodes, rim_errors) = rim_errors(lattice, &smooth, transform);
-        Ok(Self { polynomials, indices, nuisances, slopes, rim_nodes, rim_errors })
+        let doubtful = doubtful_nodes(lattice, settings.unknowns);
+        let rim_errors = rim_errors(lattice, &doubtful, &smooth, transform);
+        let edge_moves = edge_moves(lattice, &doubtful, settings.unknowns);
+        let rim_nodes = doubtful.into_iter().map(|(node, _)| node).collect();
+        Ok(Self { polynomials, indices, nuisances, slopes, rim_nodes, rim_errors, edge_moves })
     }
 
     pub fn modes(&self) -> &[Mode] {
@@ -147,40 +154,4 @@ fn worst_inflation(gram: &Array2<f64>, nuisances: usize, modes: &[Mode], lenslet
         covariance[[column, column]] * gram[[column, column]].max(seen)
     });
     inflations.fold(0.0, f64::max)
-}
-
-/// The standard deviation of the radial position of a node's light, in pupil radii.
-///
-/// No rim is known exactly, so half of the modelled shift is in doubt; so is the shift that any
-/// unexplained loss of light would cause, where an edge or spider is near.
-fn centroid_doubt(node: &Node, lattice: &Lattice, full_surroundings: usize) -> f64 {
-    let (modelled, shift) = node.lit_points.as_deref().map_or((1.0, [0.0; 2]), share_and_centroid);
-    let lit = node.lenslet.lit_fraction.unwrap_or(modelled);
-    let brighter = node
-        .neighbours
-        .iter()
-        .filter(|&&other| lattice.nodes[other].lenslet.lit_fraction.is_some_and(|other| lit < 0.75 * other));
-    let near_edge = node.neighbours.len() < full_surroundings || 2 * brighter.count() >= full_surroundings;
-    let unexplained = if near_edge { (lit - modelled) * lattice.cell.pitch } else { 0.0 };
-    0.5 * (shift[0].powi(2) + shift[1].powi(2) + unexplained.powi(2)).sqrt()
-}
-
-fn rim_errors(lattice: &Lattice, polynomials: &Polynomials, transform: Transform) -> (Vec<usize>, Columns) {
-    let full_surroundings = lattice.cell.surroundings().len();
-    let doubts = lattice.nodes.iter().map(|node| centroid_doubt(node, lattice, full_surroundings));
-    let doubtful: Vec<(usize, f64)> =
-        doubts.enumerate().filter(|(_, doubt)| *doubt > 0.002 * lattice.cell.pitch).collect();
-    let mut errors = Columns::zeros(2 * doubtful.len(), polynomials.modes().len());
-    let mut inner = vec![[0.0; 2]; errors.count()];
-    for (row, &(node, doubt)) in doubtful.iter().enumerate() {
-        let [x, y] = transform.to_results(lattice.nodes[node].centroid);
-        let (sin, cos) = y.atan2(x).sin_cos();
-        let [dx, dy] = [cos, sin].map(|direction| direction * doubt / 2.0);
-        polynomials.gradients(x - dx, y - dy, &mut inner);
-        polynomials.visit(x + dx, y + dy, |mode, _, outer| {
-            errors.set(2 * row, mode, outer[0] - inner[mode][0]);
-            errors.set(2 * row + 1, mode, outer[1] - inner[mode][1]);
-        });
-    }
-    (doubtful.into_iter().map(|(node, _)| node).collect(), errors)
 }

@@ -32,6 +32,8 @@ pub(super) struct ModalFit {
     /// By column of the design.
     pub coefficients: Vec<f64>,
     pub coefficient_variances: Vec<f64>,
+    /// What the doubt in the pupil's edges adds to those.
+    pub edge_variances: Vec<f64>,
     pub residuals: Vec<f32>,
     /// The spot's variance and the rim's; infinite for a lost spot.
     pub variances: Vec<f32>,
@@ -67,11 +69,17 @@ impl ModalFit {
             self.add_rim_variances(design);
             self.find_next_weights();
             if pass == MOST_PASSES || (self.settled() && !self.reject(lattice, design, &factors)) {
+                self.find_edge_variances(design, &factors);
                 return self.find_errors(&factors);
             }
             std::mem::swap(&mut self.weights, &mut self.next_weights);
         }
         None
+    }
+
+    /// Those of the last run's `AᵀWA`.
+    pub fn factors(&self) -> Option<Cholesky> {
+        Cholesky::new(self.gram.view())
     }
 
     pub fn degrees_of_freedom(&self) -> f64 {
@@ -196,6 +204,22 @@ impl ModalFit {
         self.measured -= found.len();
         self.rejected.extend(&found);
         !found.is_empty()
+    }
+
+    /// A misplaced edge moves the light of all the lenslets along it together, so that does not average down.
+    fn find_edge_variances(&mut self, design: &Design, factors: &Cholesky) {
+        refill(&mut self.edge_variances, self.coefficients.len(), 0.0);
+        for moves in &design.edge_moves {
+            self.weighted.fill(0.0);
+            for ((node, errors), share) in design.rim_nodes.iter().zip(self.rim_errors.as_chunks::<2>().0).zip(moves) {
+                (0..2).for_each(|axis| {
+                    self.weighted[2 * node + axis] = self.weights[2 * node + axis] * errors[axis] * share
+                });
+            }
+            design.slopes.transposed_product(&self.weighted, &mut self.correction);
+            factors.solve(&mut self.correction);
+            self.edge_variances.iter_mut().zip(&self.correction).for_each(|(sum, change)| *sum += change * change);
+        }
     }
 
     fn find_errors(&mut self, factors: &Cholesky) -> Option<()> {

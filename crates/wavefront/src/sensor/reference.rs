@@ -11,6 +11,8 @@ use crate::grid::{self, Lattice};
 
 /// A spot is clear when its standard error is under this.
 const CLEAR_PX: f64 = 0.2;
+/// A spot with this many times the usual error is unsure.
+const UNSURE_MEDIANS: f64 = 8.0;
 
 /// The lenslets that a calibration found, and their mean spots.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,19 +64,24 @@ pub struct ReferenceSpot {
     pub lenslet: Lenslet,
 }
 
-type Row = (i32, i32, f64, f64, f64, f64, f64, f64, f64, f64, f64);
+/// Index, position, sigma, flux, usual position, width, misfit, and a skew that may be left out.
+#[derive(Serialize, Deserialize)]
+#[rustfmt::skip]
+struct Row(i32, i32, f64, f64, f64, f64, f64, f64, f64, f64, f64, #[serde(default)] f64, #[serde(default)] f64);
 
 impl From<Row> for ReferenceSpot {
-    fn from((i, j, x, y, sigma_x, sigma_y, flux, usual_x, usual_y, width, misfit): Row) -> Self {
-        let lenslet = Lenslet { width, misfit, ..Lenslet::new([i, j], [usual_x, usual_y]) };
+    fn from(Row(i, j, x, y, sigma_x, sigma_y, flux, usual_x, usual_y, width, misfit, skew_x, skew_y): Row) -> Self {
+        let lenslet =
+            Lenslet { index: [i, j], position_px: [usual_x, usual_y], width, misfit, skew_px: [skew_x, skew_y] };
         Self { position_px: [x, y], sigma_px: [sigma_x, sigma_y], flux, lenslet }
     }
 }
 
 impl From<ReferenceSpot> for Row {
     fn from(ReferenceSpot { position_px: [x, y], sigma_px: [sigma_x, sigma_y], flux, lenslet }: ReferenceSpot) -> Self {
-        let Lenslet { index: [i, j], position_px: [usual_x, usual_y], width, misfit, .. } = lenslet;
-        (i, j, x, y, sigma_x, sigma_y, flux, usual_x, usual_y, width, misfit)
+        let Lenslet { index: [i, j], position_px: [usual_x, usual_y], width, misfit, skew_px: [skew_x, skew_y] } =
+            lenslet;
+        Self(i, j, x, y, sigma_x, sigma_y, flux, usual_x, usual_y, width, misfit, skew_x, skew_y)
     }
 }
 
@@ -107,6 +114,12 @@ impl Reference {
         lit.map(|(spot, lit)| lit > 0.5 && inside(spot, 0) && inside(spot, 1)).collect()
     }
 
+    /// The error along x and y beyond which a spot is far less sure than the others, and may be stray light.
+    pub(crate) fn unsure_px(&self) -> [f64; 2] {
+        let sigmas = |axis: usize| Vec::from_iter(self.lenslets.iter().map(|spot| spot.sigma_px[axis]));
+        [0, 1].map(|axis| UNSURE_MEDIANS * strehl_compute::stats::median(&mut sigmas(axis)))
+    }
+
     /// Calls `visit` with the spots, as pairing takes them.
     pub(crate) fn with_spots<R>(&self, visit: impl FnOnce(grid::Spots) -> R) -> R {
         visit(grid::Spots { lattice: self.lattice, indices: &self.indices(), positions_px: &self.positions_px() })
@@ -130,8 +143,8 @@ impl Reference {
             && self.lattice.cell_area_px() > 4.0
             && (0.01..=100.0).contains(&pixel_aspect);
         let sound_spot = |spot: &ReferenceSpot| {
-            let Lenslet { index, position_px, width, misfit, .. } = spot.lenslet;
-            [spot.position_px, spot.sigma_px, position_px].as_flattened().iter().all(near)
+            let Lenslet { index, position_px, width, misfit, skew_px } = spot.lenslet;
+            [spot.position_px, spot.sigma_px, position_px, skew_px].as_flattened().iter().all(near)
                 && index.iter().all(|part| (-4096..=4096).contains(part))
                 && [spot.flux, width, misfit].iter().all(|value| value.is_finite() && *value > 0.0)
         };
@@ -232,6 +245,7 @@ impl SpotSums {
             let is_clear = count > 1.0 && moments.iter().all(|[total, ..]| total / count > CLEAR_PX.powi(-2));
             lenslet.position_px = if is_clear { position } else { lenslet.position_px }.map(|part| rounded(part, 3));
             (lenslet.width, lenslet.misfit) = (rounded(lenslet.width, 3), rounded(lenslet.misfit, 2));
+            lenslet.skew_px = lenslet.skew_px.map(|part| rounded(part, 4));
             ReferenceSpot {
                 position_px: position.map(|part| rounded(part, 5)),
                 sigma_px: sigma.map(|part| significant(part, 3)),
