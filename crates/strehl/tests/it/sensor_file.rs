@@ -137,3 +137,12 @@ fn a_typed_pupil_holds_even_if_the_reference_measures_the_same() {
         analyze(frames([&frame]), Some(frames([&reference])), setup(typed.clone()), Options::default()).unwrap();
     assert_near(outcome.analyzer.geometry().pupil.diameter_mm.unwrap(), typed.pupil.diameter_mm.unwrap(), 1e-9);
 }
+
+#[test]
+fn a_stored_calibration_whose_lenslets_have_no_skew_still_serves() {
+    let scratch = Scratch::simulated("--zernike 2=200,4=150");
+    scratch.write("stored.toml", include_str!("../fixtures/sensor-without-skews.toml"));
+    let frame = &scratch.json("analyze sim/frames.fits --sensor stored.toml")["frames"][0];
+    assert_near(number(&mode(frame, 2)["value"]), 200.0, 3.0);
+    assert_near(number(&mode(frame, 4)["value"]), 150.0, 3.0);
+}

@@ -177,7 +177,7 @@ impl SensorFile {
             let _ = write!(
                 text,
                 "\n# Measured by `strehl calibrate`. Delete the [reference] sections to use a perfect grid instead.\n\
-                 # A lenslet is [i, j, x, y, sigma_x, sigma_y, flux, usual x, usual y, width, misfit].\n\n{calibrated}"
+                 # A lenslet is [i, j, x, y, sigma_x, sigma_y, flux, usual x, usual y, width, misfit, skew x, skew y].\n\n{calibrated}"
             );
         }
         text
