@@ -35,6 +35,7 @@ pub use array::ArrayFile;
 pub use error::{ArrayInfo, Cause, Error};
 pub use frame::Frame;
 pub use limits::{MAX_FRAME_PIXELS, MAX_INFLATED_BYTES, MAX_TEXT_BYTES};
+pub use read::exact::NpyArray;
 pub use series::{Origin, Series};
 pub use settings::{Pair, parse_toml, read_toml};
 pub use stack::{Stack, read_frame};

@@ -7,6 +7,7 @@ mod arrays;
 mod control;
 mod design;
 mod errors;
+mod sac;
 mod sensor;
 mod simulation;
 mod spots;
@@ -39,6 +40,8 @@ mod _native {
     use super::control::{Controller, call_loop};
     #[pymodule_export]
     use super::design::{NodeTable, bound, study};
+    #[pymodule_export]
+    use super::sac::SacProgram;
     #[pymodule_export]
     use super::sensor::{Sensor, calibrate, restore_sensor};
     #[pymodule_export]

@@ -10,6 +10,7 @@ Arrays are ``[row, column]`` or ``[frame, row, column]``. x is the column and y 
 first pixel's centre is (0, 0).
 """
 
+from strehl import sac
 from strehl._analysis import Result, analyze
 from strehl._design import Study, Table, bound, study
 from strehl._loop import Loop, LoopView
@@ -35,6 +36,7 @@ __all__ = [
     "calibrate",
     "fit_cutouts",
     "get_threads",
+    "sac",
     "set_threads",
     "simulate",
     "simulate_spots",

@@ -29,6 +29,7 @@ mod error;
 mod frames;
 mod numbers;
 mod picture;
+pub mod sac;
 mod simulation;
 mod study;
 mod table;

@@ -2,6 +2,7 @@
 
 mod axes;
 mod choose;
+pub(crate) mod exact;
 mod fits;
 mod fits_tiles;
 mod hdf5;

@@ -23,7 +23,12 @@ pub(super) struct Array {
     pub header_bytes: u64,
 }
 
-pub(super) fn read_header(mut reader: impl Read) -> Result<Array, Cause> {
+fn unsupported(what: &str) -> Cause {
+    Cause::Unsupported(format!("an array of {what}"))
+}
+
+/// The header, the type of number, and the header's length in bytes.
+pub(super) fn parse_header(mut reader: impl Read) -> Result<(NpyHeader, npyz::TypeStr, u64), Cause> {
     let mut lead = [0; 12];
     reader.read_exact(&mut lead)?;
     let (lead_bytes, text_bytes) = match lead {
@@ -36,7 +41,6 @@ pub(super) fn read_header(mut reader: impl Read) -> Result<Array, Cause> {
     let header_bytes = lead_bytes + u64::from(text_bytes);
     let mut text = lead.to_vec();
     reader.take(header_bytes.saturating_sub(12)).read_to_end(&mut text)?;
-    let unsupported = |what: &str| Cause::Unsupported(format!("an array of {what}"));
     // The header's parser takes time exponential in the nesting, which only records need.
     if text[lead_bytes as usize..].iter().filter(|byte| b"([{".contains(byte)).count() > 4 {
         return Err(unsupported("records"));
@@ -45,6 +49,11 @@ pub(super) fn read_header(mut reader: impl Read) -> Result<Array, Cause> {
     let DType::Plain(number) = header.dtype() else {
         return Err(unsupported("records"));
     };
+    Ok((header, number, header_bytes))
+}
+
+pub(super) fn read_header(reader: impl Read) -> Result<Array, Cause> {
+    let (header, number, header_bytes) = parse_header(reader)?;
     let kind = match number.type_char() {
         TypeChar::Uint | TypeChar::Bool => Kind::Unsigned,
         TypeChar::Int => Kind::Signed,

@@ -7,6 +7,7 @@ mod console;
 mod control;
 mod demo;
 mod inputs;
+mod sac;
 mod simulate;
 mod study;
 mod table;
@@ -53,6 +54,9 @@ enum Command {
     /// Run, calibrate and steer an adaptive-optics loop
     #[command(subcommand)]
     Loop(control::LoopCommand),
+    /// Check, run and export SA-C programs
+    #[command(subcommand)]
+    Sac(sac::Sac),
     /// Time a feature on this machine
     #[command(subcommand)]
     Bench(bench::Bench),
@@ -94,6 +98,7 @@ fn run(command: Command, console: &mut Console) -> Result<(), Error> {
         Command::Table(table) => table.run(console),
         Command::Study(study) => study.run(console),
         Command::Loop(command) => command.run(console),
+        Command::Sac(sac) => sac.run(console),
         Command::Bench(bench) => bench.run(console),
         Command::Completions { shell } => {
             let mut script = Vec::new();
