@@ -147,8 +147,7 @@ fn select(to: &mut Rewriter, test: Id, chosen: Id, otherwise: Id) -> Option<Id> 
     to[a].ty.element.range().and(to[chosen].ty.element.range())?;
     let difference = |first, second| {
         let (mut terms, mut left) = (Terms::new(), 0..16);
-        [(first, 1), (second, -1)]
-            .map(|(id, sign)| add_terms(to, id, sign.into(), &mut terms, &mut |_| left.next().is_some()));
+        for (id, sign) in [(first, 1), (second, -1)] { add_terms(to, id, sign.into(), &mut terms, &mut |_| left.next().is_some()); }
         terms.retain(|_, factor| !factor.is_zero());
         terms
     };

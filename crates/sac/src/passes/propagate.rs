@@ -6,7 +6,9 @@ use crate::graph::Operator::*;
 use crate::graph::{Grid, Id, Op, count, positions};
 
 /// The most elements of an array that is held as separate nodes.
-pub(super) const ELEMENTS: usize = 256;
+pub(super) const ELEMENTS: usize = 1024;
+/// The most elements that a network sorts.
+const SORTED: usize = 128;
 
 /// The shape of an array that can be held as separate nodes.
 pub(super) fn small_shape(to: &Rewriter, array: Id) -> Option<Vec<usize>> {
@@ -47,7 +49,8 @@ pub(super) fn rule(to: &mut Rewriter, op: &Op, args: &[Id]) -> Option<Id> {
             return Some(lookup::table(to, grid, element));
         }
         Op::Sort => {
-            let mut items = elements(to, args[0])?;
+            small_shape(to, args[0]).filter(|shape| shape[0] <= SORTED)?;
+let mut items = elements(to, args[0])?;
             sort(to, &mut items);
             (vec![items.len()], items)
         }

@@ -110,7 +110,7 @@ fn array(to: &mut Rewriter, op: &Op, shape: &[usize], rows: &[Vec<Id>]) -> Optio
             (None, kept.into_iter().flatten().collect())
         }
         Op::Scatter(operator) => {
-            let bins = to.small(rows[0][2]).filter(|&bins| bins as usize * rows.len() <= 4 * ELEMENTS)?;
+            let bins = to.small(rows[0][2]).filter(|&bins| bins as usize * rows.len() <= ELEMENTS)?;
             let bin = |bin: i64| {
                 let share = |row: &Vec<Id>| {
                     let here = to.with(Equal, row[4], bin);
