@@ -43,7 +43,14 @@ impl Compiler {
 
     /// All that the compiled code depends on, besides its source.
     pub fn identity(&self) -> String {
-        format!("{:?} {} {} {} {}", self.command, self.version, std::env::consts::OS, std::env::consts::ARCH, processor())
+        format!(
+            "{:?} {} {} {} {}",
+            self.command,
+            self.version,
+            std::env::consts::OS,
+            std::env::consts::ARCH,
+            processor()
+        )
     }
 
     pub fn build(&self, code: &str, library: &Path) -> Result<(), Error> {

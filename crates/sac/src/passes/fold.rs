@@ -57,6 +57,21 @@ fn pure(to: &mut Rewriter, operator: Operator, args: &[Id]) -> Option<Id> {
     }
     let (a, b) = match *args {
         [test, chosen, otherwise] => return select(to, test, chosen, otherwise),
+        // |a − b| has one form, the later pixel first, so that CSE finds it from either side.
+        [difference]
+            if operator == Abs
+                && let Some((Sub, &[a, b])) = to.pure(difference) =>
+        {
+            let place = |id: Id| {
+                if let Op::Load(axes) = &to[id].op {
+                    Some(Vec::from_iter(axes.iter().map(|axis| axis.start + axis.offset)))
+                } else {
+                    None
+                }
+            };
+            let swapped = (place(a)? < place(b)?).then(|| to.op(Sub, [b, a]))?;
+            return Some(to.op(Abs, [swapped]));
+        }
         [a, b] if to[a].ty.element.range().is_some() => (a, b),
         _ => return None,
     };
@@ -147,7 +162,9 @@ fn select(to: &mut Rewriter, test: Id, chosen: Id, otherwise: Id) -> Option<Id> 
     to[a].ty.element.range().and(to[chosen].ty.element.range())?;
     let difference = |first, second| {
         let (mut terms, mut left) = (Terms::new(), 0..16);
-        for (id, sign) in [(first, 1), (second, -1)] { add_terms(to, id, sign.into(), &mut terms, &mut |_| left.next().is_some()); }
+        for (id, sign) in [(first, 1), (second, -1)] {
+            add_terms(to, id, sign.into(), &mut terms, &mut |_| left.next().is_some());
+        }
         terms.retain(|_, factor| !factor.is_zero());
         terms
     };

@@ -50,7 +50,7 @@ pub(super) fn rule(to: &mut Rewriter, op: &Op, args: &[Id]) -> Option<Id> {
         }
         Op::Sort => {
             small_shape(to, args[0]).filter(|shape| shape[0] <= SORTED)?;
-let mut items = elements(to, args[0])?;
+            let mut items = elements(to, args[0])?;
             sort(to, &mut items);
             (vec![items.len()], items)
         }

@@ -41,7 +41,8 @@ pub(super) fn run(context: &mut Context, function: &Function) -> Function {
             let Some(operator) = family(function, root).filter(|_| !absorbed.contains(&root)) else { continue };
             let mut opens = |node: Id| {
                 let scales = matches!(function.pure(node), Some((Neg | Mul | Shl, _)));
-let own = node == root || (scales || uses[node.0] == 1) && classes.contains_key(&node) && !delayed.contains(&node);
+                let own = node == root
+                    || (scales || uses[node.0] == 1) && classes.contains_key(&node) && !delayed.contains(&node);
                 own && family(function, node) == Some(operator) && (absorbed.insert(node) || true)
             };
             let (mut terms, mut pending) = (Terms::new(), vec![root]);

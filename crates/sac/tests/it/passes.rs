@@ -8,7 +8,8 @@ const PREWITT: &str = include_str!("../../../../examples/sac/prewitt.sc");
 const DILATE: &str = include_str!("../../../../examples/sac/dilate_chain.sc");
 
 fn optimised(text: &str, without: &[Pass]) -> (String, Cost) {
-    let (graph, _) = program(text).unwrap().optimise(&Options { target: Target::Hardware, without: without.into() }).unwrap();
+    let (graph, _) =
+        program(text).unwrap().optimise(&Options { target: Target::Hardware, without: without.into() }).unwrap();
     (graph.to_string(), Cost::of(&graph))
 }
 
@@ -18,7 +19,8 @@ fn stencil(value: &str) -> String {
 
 #[test]
 fn each_pass_lowers_the_cost_that_it_aims_at() {
-    let (operations, registers): (fn(Cost) -> u64, fn(Cost) -> u64) = (|cost| cost.operations, |cost| cost.register_bits);
+    let (operations, registers): (fn(Cost) -> u64, fn(Cost) -> u64) =
+        (|cost| cost.operations, |cost| cost.register_bits);
     let table = format!("// PRAGMA (lookup)\nuint8 f (uint8 x) return (sqrt (x * 99));{}", stencil("f (W[0,0])"));
     let cases = [
         (Pass::Fold, stencil("W[0,0] + 2 * 3 - 6"), operations),
@@ -36,7 +38,10 @@ fn each_pass_lowers_the_cost_that_it_aims_at() {
         (Pass::Compact, stencil("W[0,0] > W[0,1] ? W[0,5] : 0"), registers),
     ];
     for (pass, text, measure) in cases {
-        assert!(measure(optimised(&text, &[]).1) < measure(optimised(&text, &[pass]).1), "{pass:?}");
+        // Compaction would find some of the same savings.
+        let both = [pass, Pass::Compact];
+        let (graph, cost) = optimised(&text, if pass == Pass::Compact { &[] } else { &both[1..] });
+        assert!(measure(cost) < measure(optimised(&text, &both).1), "{pass:?}: {graph}");
     }
 }
 
@@ -51,7 +56,8 @@ fn prewitt_keeps_two_squares_and_the_chains_make_one_pass() {
 
 #[test]
 fn an_invariant_product_moves_before_the_loop() {
-    let is_before = |without| optimised(&stencil("W[0,0] + k * k"), without).0.split("= for").next().unwrap().contains("= mul");
+    let is_before =
+        |without| optimised(&stencil("W[0,0] + k * k"), without).0.split("= for").next().unwrap().contains("= mul");
     assert_eq!([is_before(&[]), is_before(&[Pass::Motion])], [true, false]);
 }
 

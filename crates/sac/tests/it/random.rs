@@ -12,15 +12,40 @@ use crate::{program, settings};
 /// In a template `E` is an exact expression, `I` an integer one, `B` a condition, `T` a type, `K` a constant,
 /// `S` a small size, `R` a reduction, and `U` an integer type.
 const INTEGERS: &[&str] = &[
-    "(I + I)", "(I - I)", "(I * K)", "(I * I)", "(I / I)", "(I / K)", "(I % K)", "(I % I)", "(I & I)", "(I | I)", "(I ^ K)", "(I >> S)",
-    "((int16) I << (uint3) I)", "(I >> I)", "abs (I)", "min (I, I)", "max (I, K)", "(B ? I : I)", "(int9) E", "(uint8) E", "(uint40) E",
-    "(int81) E", "(uint12) sqrt (E)", "(int20) (E * 0.37f)", "(int70) (E / 3.1)", "((bits7) I << 2)",
-    "(int32) for uint4 a in [S] return (R (a * I))", "(int32) for uint4 a in [(uint2) I] return (R (a + I, B))",
+    "(I + I)",
+    "(I - I)",
+    "(I * K)",
+    "(I * I)",
+    "(I / I)",
+    "(I / K)",
+    "(I % K)",
+    "(I % I)",
+    "(I & I)",
+    "(I | I)",
+    "(I ^ K)",
+    "(I >> S)",
+    "((int16) I << (uint3) I)",
+    "(I >> I)",
+    "abs (I)",
+    "min (I, I)",
+    "max (I, K)",
+    "(B ? I : I)",
+    "(int9) E",
+    "(uint8) E",
+    "(uint40) E",
+    "(int81) E",
+    "(uint12) sqrt (E)",
+    "(int20) (E * 0.37f)",
+    "(int70) (E / 3.1)",
+    "((bits7) I << 2)",
+    "(int32) for uint4 a in [S] return (R (a * I))",
+    "(int32) for uint4 a in [(uint2) I] return (R (a + I, B))",
     "switch ((uint2) I) { case 0, 2: return (I) default: return (I) }",
 ];
 const EXACTS: &[&str] = &["I", "I", "(T) E", "(E + E)", "(E * (T) E)", "(E / E)", "(B ? E : E)", "-E"];
 const CONDITIONS: &[&str] = &["(E < E)", "(I >= K)", "(I == I)", "(B && B)", "(B || !B)"];
-const TYPES: &[&str] = &["uint8", "int8", "uint1", "int16", "uint32", "int64", "fix12.4", "ufix8.8", "fix80.30", "uint128"];
+const TYPES: &[&str] =
+    &["uint8", "int8", "uint1", "int16", "uint32", "int64", "fix12.4", "ufix8.8", "fix80.30", "uint128"];
 const REDUCTIONS: &[&str] = &["sum", "sum", "min", "max", "mean", "st_dev", "median"];
 /// Each makes a matrix from the matrix `X`.
 const STAGES: &[&str] = &[
@@ -45,7 +70,7 @@ fn expand(template: &str, depth: u32, random: &mut SmallRng) -> String {
             'E' => EXACTS,
             'B' => CONDITIONS,
             'T' => TYPES,
-'U' => &TYPES[..6],
+            'U' => &TYPES[..6],
             'R' => REDUCTIONS,
             'K' => &["0", "1", "-1", "2", "3", "8", "-16", "100", "255", "70000"],
             'S' => &["1", "2", "3"],
@@ -72,7 +97,8 @@ fn compare(seeds: std::ops::Range<u64>, flags: &str) {
     for seed in seeds {
         let random = &mut SmallRng::seed_from_u64(seed);
         let (text, target) = (source(random), *[Target::Cpu, Target::Hardware].choose(random).unwrap());
-        let options = Options { target, without: Pass::ALL.iter().copied().filter(|_| random.random_ratio(1, 30)).collect() };
+        let options =
+            Options { target, without: Pass::ALL.iter().copied().filter(|_| random.random_ratio(1, 30)).collect() };
         let program = program(&text).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         let shape = [random.random_range(0..8), *[2, 9, 9, 70].choose(random).unwrap()];
         let pixels = Vec::from_iter((0..shape[0] * shape[1]).map(|_| random.random::<u8>()));
@@ -85,7 +111,9 @@ fn compare(seeds: std::ops::Range<u64>, flags: &str) {
         }
     }
     let (programs, cases): (Vec<_>, Vec<_>) = cases.into_iter().unzip();
-    for (compiled, (name, shape, pixels, k, expected)) in Compiled::build_all(programs, &settings(flags)).unwrap().iter().zip(cases) {
+    for (compiled, (name, shape, pixels, k, expected)) in
+        Compiled::build_all(programs, &settings(flags)).unwrap().iter().zip(cases)
+    {
         let arguments = compiled.program().bind(vec![Tensor::of(&shape, &pixels), Tensor::of(&[], &k)]).unwrap();
         assert!([1, 2].iter().all(|&threads| outcome(compiled.run(&arguments, threads)) == expected), "{name}");
     }
