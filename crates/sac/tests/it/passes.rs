@@ -19,8 +19,8 @@ fn stencil(value: &str) -> String {
 
 #[test]
 fn each_pass_lowers_the_cost_that_it_aims_at() {
-    let (operations, registers): (fn(Cost) -> u64, fn(Cost) -> u64) =
-        (|cost| cost.operations, |cost| cost.register_bits);
+    type Measure = fn(Cost) -> u64;
+    let (operations, registers): (Measure, Measure) = (|cost| cost.operations, |cost| cost.register_bits);
     let table = format!("// PRAGMA (lookup)\nuint8 f (uint8 x) return (sqrt (x * 99));{}", stencil("f (W[0,0])"));
     let cases = [
         (Pass::Fold, stencil("W[0,0] + 2 * 3 - 6"), operations),
