@@ -51,14 +51,16 @@ def opencv_jobs() -> dict[str, Job]:
     }
 
 
-def median_ms(job: Job, repeats: int) -> float:
-    job()
-    times = []
+def medians_ms(jobs: dict[str, Job], repeats: int) -> dict[str, float]:
+    """The jobs take turns, so that changes of load fall on all. Each turn starts with an untimed run."""
+    times: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(repeats):
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(times)
+        for name, job in jobs.items():
+            job()
+            start = time.perf_counter()
+            job()
+            times[name].append(time.perf_counter() - start)
+    return {name: 1e3 * statistics.median(own) for name, own in times.items()}
 
 
 def main() -> None:
@@ -72,9 +74,9 @@ def main() -> None:
     deep = IMAGE.astype(np.uint16) * 16
     inputs = dict.fromkeys([*peers["OpenCV"], "wavelet53"], IMAGE) | {"centroid": deep}
     for name, image in [*inputs.items(), ("probing", deep[:512, :1024].copy())]:
-        jobs = {"strehl": partial(strehl.sac.load(EXAMPLES / f"{name}.sc"), image)}
+        jobs: dict[str, Job] = {"strehl": partial(strehl.sac.load(EXAMPLES / f"{name}.sc"), image)}
         others = {peer: own[name] for peer, own in peers.items() if name in own}
-        cells = (f"{who} {median_ms(job, repeats):.2f} ms" for who, job in [*jobs.items(), *others.items()])
+        cells = (f"{who} {ms:.2f} ms" for who, ms in medians_ms(jobs | others, repeats).items())
         print(f"{name:18}", ", ".join(cells), flush=True)
 
 

@@ -204,7 +204,10 @@ impl Emitter<'_> {
             };
             // A stage that touches only buffers may run past its end. Any other repeats part of its last block.
             let overruns = !is_last && stage.nodes.iter().all(harmless);
-            let blocks = !narrow && (!is_last || flat && plain);
+            let independent = !is_last || flat && plain;
+            // Loads that skip elements need a scalar tail, which a row can afford and a block cannot.
+            let skips = |&node: &Id| matches!(&function[node].op, Op::Load(axes) if axes.last().is_some_and(|axis| axis.step > 1));
+            let blocks = !narrow && independent && !stage.nodes.iter().any(skips);
             put!(
                 self,
                 "if ({}) {{",
@@ -231,6 +234,14 @@ impl Emitter<'_> {
                 );
                 self.scoped(body);
                 put!(self, "}} }}{}", if overruns { "" } else { " else" });
+            }
+            if !blocks && independent {
+                put!(self, "SAC_INDEPENDENT");
+            } else if flat
+                && function[id].outputs.iter().any(|&output| matches!(function[output].op, Op::Scatter(_)))
+                && is_last
+            {
+                put!(self, "#pragma GCC unroll 4");
             }
             if !(blocks && overruns) {
                 put!(

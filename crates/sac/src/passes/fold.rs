@@ -208,6 +208,10 @@ pub(super) fn choice(to: &mut Rewriter, from: &mut Original, id: Id) {
 
 /// Replaces the newest loop by its outputs' values, if it reads only constants and is short.
 pub(super) fn evaluate(to: &mut Rewriter, id: Id) -> Option<Vec<Id>> {
+    // Forgetting this loop would forget the checks that were moved out of it.
+    if matches!(&to[id].op, Op::For(schedule) if schedule.shielded) {
+        return None;
+    }
     let marked = matches!(&to[id].op, Op::For(schedule) if schedule.lookup);
     let steps = if to[id].op == Op::While {
         1 << 18
