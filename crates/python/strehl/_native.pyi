@@ -13,6 +13,7 @@ __all__ = [
     "Controller",
     "NodeTable",
     "Outcome",
+    "SacProgram",
     "Sensor",
     "Spots",
     "analyze",
